@@ -1,0 +1,49 @@
+"""Keeping a user's names as plain text, wherever they are shown."""
+
+import re
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Quotes in front count too, so that guarding can be undone exactly.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+_LATEX = {
+    **{mark: "\\" + mark for mark in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def for_terminal(text: str) -> str:
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return for_terminal(text).replace("\n", " ")
+
+
+def for_spreadsheet(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def from_spreadsheet(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def for_figure(text: str) -> str:
+    line = one_line(text)
+    return (line if len(line) <= 50 else line[:49] + "…").replace("$", r"\$")
+
+
+def for_markdown(text: str) -> str:
+    line = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # An underscore between two letters is never emphasis.
+    return re.sub(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])", lambda found: "\\" + found[0], line)
+
+
+def for_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in one_line(text))
