@@ -1,0 +1,157 @@
+"""Verma & Branson's bounds, for losses in [0, 1]. They state rates; the constants are derived in docs/bounds.md."""
+
+import math
+
+from robml.bounds.inputs import at_most, checked
+from robml.bounds.record import Bound, log, log_sum
+
+PAIRS = "clipped_pair_risk"
+
+
+def _log_hoeffding(m: int, log_delta: float) -> float:
+    return (math.log(-log_delta / 2) - math.log(m)) / 2
+
+
+def _log_gap_in_ball(m: int, slope: float, radius: float, d: float, log_delta: float) -> float:
+    capacity = math.log(4) + log(slope) + 2 * log(radius) + (math.log(2) + log(d) - math.log(m)) / 2
+    return log_sum(capacity, _log_hoeffding(m, log_delta))
+
+
+def _log_gap_on_sample(m: int, log_capacity: float, log_delta: float) -> float:
+    return log_sum(log_capacity - math.log(m), math.log(3) + _log_hoeffding(m, log_delta - math.log(2)))
+
+
+def _rung(size: float, delta: float, prior: float | None = None) -> tuple[int, float]:
+    """The whole number that covers a fitted size, and ln of the share of δ that it gets."""
+    whole = max(1, math.ceil(size * (1 - 1e-12)))
+    return whole, math.log(delta) + (math.log(prior) if prior else -math.log(whole * (whole + 1)))
+
+
+def _bound(name: str, quantity: str, empirical: float, log_gap: float, note: str, trivial: float = 1.0) -> Bound:
+    at_most("empirical", empirical, 1.0, "the largest loss")
+    return Bound(name, quantity, empirical, log_gap, trivial, note)
+
+
+@checked
+def dimension(
+    *, pairs: int, features: int, radius: float, slope: float = 1.0, empirical: float = 0.0, delta: float = 0.05
+) -> Bound:
+    """Verma & Branson, Theorem 1: the clipped pair risk of any M with σ_max ≤ 1, for inputs within a radius."""
+    log_gap = _log_gap_in_ball(pairs, slope, radius, features, math.log(delta))
+    return _bound("dimension", PAIRS, empirical, log_gap, f"d {features}, R {radius:.4g}")
+
+
+@checked
+def complexity(
+    *, pairs: int, complexity: float, radius: float, slope: float = 1.0, empirical: float = 0.0, delta: float = 0.05
+) -> Bound:
+    """Verma & Branson, Lemma 5: the clipped pair risk, with d fixed in advance. For a fitted d, use srm."""
+    log_gap = _log_gap_in_ball(pairs, slope, radius, complexity, math.log(delta))
+    return _bound("complexity", PAIRS, empirical, log_gap, f"d {complexity:g}, R {radius:.4g}")
+
+
+@checked
+def complexity_empirical(
+    *,
+    pairs: int,
+    complexity: float,
+    fourth_powers: float,
+    slope: float = 1.0,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Verma & Branson, Lemma 5, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is fixed in advance."""
+    log_capacity = log(slope) + (math.log(2) + log(complexity) + log(fourth_powers)) / 2
+    log_gap = _log_gap_on_sample(pairs, log_capacity, math.log(delta))
+    return _bound("complexity_empirical", PAIRS, empirical, log_gap, f"d {complexity:g}")
+
+
+@checked
+def complexity_triplet(
+    *, triples: int, complexity: float, radius: float, slope: float = 1.0, empirical: float = 0.0, delta: float = 0.05
+) -> Bound:
+    """Verma & Branson, Lemma 5 for triplets: the clipped triplet risk, with d fixed in advance."""
+    log_gap = _log_gap_in_ball(triples, slope, radius, 2 * complexity, math.log(delta))
+    note = f"d {complexity:g}, R {radius:.4g}"
+    return _bound("complexity_triplet", "clipped_triplet_risk", empirical, log_gap, note, 0.25)
+
+
+@checked
+def srm(
+    *,
+    pairs: int,
+    complexity: float,
+    radius: float,
+    slope: float = 1.0,
+    prior: float | None = None,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Verma & Branson, Theorem 7: the clipped pair risk at the fitted d = ‖M‖_F², for inputs within a radius."""
+    d, log_delta = _rung(complexity, delta, prior)
+    return _bound(
+        "srm", PAIRS, empirical, _log_gap_in_ball(pairs, slope, radius, d, log_delta), f"d {d}, R {radius:.4g}"
+    )
+
+
+@checked
+def srm_empirical(
+    *,
+    pairs: int,
+    complexity: float,
+    fourth_powers: float,
+    slope: float = 1.0,
+    prior: float | None = None,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Verma & Branson, Theorem 7, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is the fitted one."""
+    d, log_delta = _rung(complexity, delta, prior)
+    log_capacity = log(slope) + (math.log(2 * d) + log(fourth_powers)) / 2
+    return _bound("srm_empirical", PAIRS, empirical, _log_gap_on_sample(pairs, log_capacity, log_delta), f"d {d}")
+
+
+@checked
+def two_layer(
+    *,
+    rows: int,
+    radius: float,
+    complexity: float = 1.0,
+    slope: float = 1.0,
+    activation_slope: float = 1.0,
+    odd: bool = False,
+    fitted: bool = False,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Verma & Branson, Lemma 6: the ramp risk of a two-layer network on Lx, for two classes.
+
+    d need only limit σ_max(L)⁴. Set `odd` for an odd activation such as tanh, and `fitted` if d was not fixed
+    in advance.
+    """
+    d, log_delta = _rung(complexity, delta) if fitted else (complexity, math.log(delta))
+    capacity = math.log(2 if odd else 4) + log(slope) + log(activation_slope) + log(radius) + log(d) / 4
+    log_gap = log_sum(capacity - math.log(rows) / 2, _log_hoeffding(rows, log_delta))
+    return _bound("two_layer", "network_ramp_risk", empirical, log_gap, f"d {d:g}, R {radius:.4g}")
+
+
+@checked
+def sparse_rademacher(
+    *,
+    pairs: int,
+    features: int,
+    weight_sum: float,
+    fourth_powers: float,
+    slope: float = 1.0,
+    fitted: bool = False,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Massart's lemma, beyond the papers: the clipped pair risk of a diagonal M. It grows as √(ln D).
+
+    The fourth powers are the largest, over columns, of Σ(x₁ − x₂)⁴. Set `fitted` if W was not fixed in advance.
+    """
+    total, log_delta = _rung(weight_sum, delta) if fitted else (weight_sum, math.log(delta))
+    spread = (math.log(2 * math.log(features + 1)) + log(fourth_powers)) / 2
+    log_gap = _log_gap_on_sample(pairs, math.log(2) + log(slope) + log(total) + spread, log_delta)
+    return _bound("sparse_rademacher", PAIRS, empirical, log_gap, f"W {total:g}")

@@ -1,0 +1,71 @@
+"""What a bound returns, and arithmetic on logarithms."""
+
+import math
+from dataclasses import dataclass
+
+LN10 = math.log(10.0)
+
+
+def log(x: float) -> float:
+    return math.log(x) if x > 0 else -math.inf
+
+
+def exp(x: float) -> float:
+    return math.inf if x > 709.0 else math.exp(x)
+
+
+def log_sum(*logs: float) -> float:
+    top = max(logs)
+    return top if math.isinf(top) else top + math.log(sum(math.exp(term - top) for term in logs))
+
+
+def shown(log10: float) -> str:
+    return f"10^{log10:.6g}" if log10 > 6 else f"{10.0**log10:.6g}"
+
+
+@dataclass(frozen=True)
+class Bound:
+    """With probability at least 1 − δ, the true `quantity` is at most `value` = `empirical` + `gap`.
+
+    Past the range of a float, `gap` and `value` are infinite and their logarithms still hold.
+    """
+
+    name: str
+    quantity: str
+    empirical: float
+    log_gap: float
+    trivial: float  # a value that holds without any data
+    note: str = ""
+    unmet: str = ""  # the assumption that fails, if any
+
+    @property
+    def gap(self) -> float:
+        return exp(self.log_gap)
+
+    @property
+    def value(self) -> float:
+        return self.empirical + self.gap
+
+    @property
+    def log10_gap(self) -> float:
+        return self.log_gap / LN10
+
+    @property
+    def log10_value(self) -> float:
+        return log_sum(log(self.empirical), self.log_gap) / LN10 if not math.isnan(self.log_gap) else math.nan
+
+    @property
+    def status(self) -> str:
+        if self.unmet:
+            return "assumption_unmet"
+        return "informative" if self.value < self.trivial else "vacuous"
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A theorem that limits no risk of a given fit: a worst case, or a rate without constants."""
+
+    name: str
+    kind: str
+    text: str
+    number: float | None = None

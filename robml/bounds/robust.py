@@ -1,0 +1,142 @@
+"""Bellet & Habrard's bounds, for the hinge loss. All hold for every M at once."""
+
+import math
+from typing import NamedTuple
+
+from robml.bounds.cells import log_cells_ball, log_steps
+from robml.bounds.inputs import checked, one_of
+from robml.bounds.record import LN10, Bound, exp, log, log_sum, shown
+from robml.errors import InputError
+
+GAMMA_GRID = (2.0, 1.0, 0.5, 0.25, 0.125)  # in radii
+
+
+class Constants(NamedTuple):
+    log_variation: float  # ln ε
+    log_loss_bound: float  # ln B
+
+    @property
+    def variation(self) -> float:
+        return exp(self.log_variation)
+
+    @property
+    def loss_bound(self) -> float:
+        return exp(self.log_loss_bound)
+
+
+def robustness_constants(
+    radius: float, gamma: float, norm: float, form: str = "mahalanobis", sigma: float | None = None
+) -> Constants:
+    """ε and B of Examples 1 to 6. `form` is "mahalanobis", "bilinear" or "triplet"; `sigma` is an RBF width."""
+    log_radius, log_step, log_reach = math.log(radius), log(gamma), math.log(4) + 2 * math.log(radius)
+    if sigma is not None:
+        ratio = min(gamma / sigma, 1e3)
+        log_radius, log_step, log_reach = 0.0, log(-2.0 * math.expm1(-ratio * ratio / 2)) / 2, math.log(2)
+    log_variation = log_radius + log_step + log(norm)
+    if form == "bilinear":
+        return Constants(math.log(2) + log_variation, log_sum(math.log(2), 2 * log_radius + log(norm)))
+    if form == "triplet":
+        return Constants(math.log(16) + log_variation, log_sum(0.0, log_reach + log(norm)))
+    return Constants(math.log(8) + log_variation, max(math.log(2), log_reach + log(norm)))
+
+
+def log_deviation(rows: int, log_cells: float, delta: float, candidates: int) -> float:
+    """ln T, where T limits the ℓ1 distance between the cells' frequencies and their masses."""
+    confidence = 2 * (math.log(candidates) - math.log(delta))
+    return (log_sum(log_cells + math.log(2 * math.log(2)), math.log(confidence)) - math.log(rows)) / 2
+
+
+def _log_cells(classes: int, features: int, radius: float, gamma: float, regularizer: str) -> float:
+    if regularizer == "l1":
+        return math.log(classes) + features * log_steps(2 * radius, gamma)
+    return log_cells_ball(classes, features, radius, gamma)
+
+
+def _least(log_gaps: dict[float, float], radius: float, norm: float, regularizer: str) -> tuple[float, str]:
+    gamma = min(log_gaps, key=log_gaps.__getitem__)
+    note = f"{regularizer} norm {norm:.4g}, R {radius:.4g}, gamma {gamma:.4g}"
+    if gamma != radius / 2 and radius / 2 in log_gaps:
+        note += f"; the gap at gamma R/2 is {shown(log_gaps[radius / 2] / LN10)}"
+    return log_gaps[gamma], note
+
+
+@checked
+def robustness(
+    *,
+    rows: int,
+    classes: int,
+    features: int,
+    radius: float,
+    norm: float | None = None,
+    strength: float | None = None,
+    gamma: float | None = None,
+    regularizer: str = "spectral",
+    form: str = "mahalanobis",
+    sigma: float | None = None,
+    feature_radius: float | None = None,
+    feature_slope: float = 1.0,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Bellet & Habrard, Theorem 1 with Examples 1 to 5: the pair hinge risk, for inputs within a radius."""
+    one_of(norm=norm, strength=strength)
+    if sigma is not None and (feature_radius is not None or feature_slope != 1 or regularizer == "l1"):
+        raise InputError("sigma fixes the feature map, so feature_radius, feature_slope and l1 have no meaning")
+    nu = 2.0 / strength if strength else norm or 0.0
+    gammas = [gamma] if gamma else [radius * factor for factor in GAMMA_GRID]
+    log_gaps = {}
+    for size in gammas:
+        constants = robustness_constants(feature_radius or radius, feature_slope * size, nu, form, sigma)
+        log_t = log_deviation(rows, _log_cells(classes, features, radius, size, regularizer), delta, len(gammas))
+        log_gaps[size] = log_sum(constants.log_variation, math.log(2) + constants.log_loss_bound + log_t)
+    log_gap, note = _least(log_gaps, radius, nu, regularizer)
+    return Bound("robustness", "pair_hinge_risk", empirical, log_gap, constants.loss_bound, note)
+
+
+@checked
+def robustness_triplet(
+    *,
+    rows: int,
+    classes: int,
+    features: int,
+    radius: float,
+    norm: float | None = None,
+    strength: float | None = None,
+    gamma: float | None = None,
+    regularizer: str = "spectral",
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Bellet & Habrard, Eq. 5 with Example 6: the triplet hinge risk, with 0 for inadmissible triples."""
+    one_of(norm=norm, strength=strength)
+    nu = 1.0 / strength if strength else norm or 0.0
+    gammas = [gamma] if gamma else [radius * factor for factor in GAMMA_GRID]
+    log_gaps = {}
+    for size in gammas:
+        constants = robustness_constants(radius, size, nu, "triplet")
+        log_t = log_deviation(rows, _log_cells(classes, features, radius, size, regularizer), delta, len(gammas))
+        log_gaps[size] = log_sum(constants.log_variation, math.log(3) + constants.log_loss_bound + log_t)
+    log_gap, note = _least(log_gaps, radius, nu, regularizer)
+    return Bound("robustness_triplet", "triplet_hinge_risk", empirical, log_gap, constants.loss_bound / 4, note)
+
+
+@checked
+def pseudo_robustness(
+    *,
+    rows: int,
+    loss_bound: float,
+    variation: float,
+    robust_share: float,
+    cells: int | None = None,
+    log_cells: float | None = None,
+    candidates: int = 1,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Bellet & Habrard, Theorem 2: the pair risk, when only a share of the training pairs is robust."""
+    one_of(cells=cells, log_cells=log_cells)
+    log_t = log_deviation(rows, math.log(cells) if cells else log_cells or 0.0, delta, candidates)
+    fixed = robust_share * variation + loss_bound * (1.0 - robust_share)
+    log_gap = log_sum(log(fixed), math.log(2) + math.log(loss_bound) + log_t)
+    note = f"{robust_share:.1%} of pairs within {variation:.4g}"
+    return Bound("pseudo_robustness", "pair_hinge_risk", empirical, log_gap, loss_bound, note)

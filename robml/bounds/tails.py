@@ -1,0 +1,57 @@
+"""Upper confidence limits for the mean of a bounded variable."""
+
+import math
+from collections.abc import Callable
+
+# Below this, δ is too near the end of floating point for the Beta quantile.
+_SMALLEST_LOG_DELTA = -200.0
+
+
+def _last_where(holds: Callable[[float], bool], low: float) -> float:
+    """Bisection on [low, 1], rounded up so that the limit stays valid."""
+    high = 1.0
+    while high - low > 1e-14 * high:
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return high
+
+
+def kl_limit(mean: float, budget: float) -> float:
+    """The largest p ≥ mean with kl(mean ‖ p) ≤ budget."""
+
+    def within(p: float) -> bool:
+        ones = mean * math.log(mean / p) if mean > 0 else 0.0
+        return ones + (1 - mean) * (math.log1p(-mean) - math.log1p(-p)) <= budget
+
+    return _last_where(within, min(mean, 1.0))
+
+
+def clopper_pearson(errors: int, rows: int, log_delta: float) -> float:
+    """The largest error rate at which so few mistakes have a chance of at least δ."""
+    from scipy.special import betainccinv
+
+    if errors >= rows:
+        return 1.0
+    if log_delta > _SMALLEST_LOG_DELTA:
+        limit = float(betainccinv(errors + 1, rows - errors, math.exp(log_delta)))
+        if errors / rows <= limit <= 1.0 or log_delta > -1.0:
+            return limit
+
+    def likely(p: float) -> bool:
+        # Above errors/rows the tail's terms fall from the last one, so it is summed from there.
+        term, total = 1.0, 1.0
+        for count in range(errors, 0, -1):
+            term *= count / (rows - count + 1) * (1 - p) / p
+            total += term
+            if term < 1e-17:
+                break
+        last = log_choose(rows, errors) + errors * math.log(p) + (rows - errors) * math.log1p(-p)
+        return last + math.log(total) >= log_delta
+
+    return _last_where(likely, errors / rows)
+
+
+def log_choose(n: int, k: int) -> float:
+    from scipy.special import betaln
+
+    return -math.log(n + 1) - float(betaln(float(n - k + 1), float(k + 1)))

@@ -1,0 +1,51 @@
+"""Theorems that give no guarantee for a fit: a worst case, and rates without constants."""
+
+import math
+
+from robml.bounds.inputs import checked, one_of
+from robml.bounds.record import Statement
+from robml.errors import InputError
+
+LARGEST_EPSILON = 1 / 64
+
+
+@checked
+def lower_bound(*, features: int, pairs: int | None = None, epsilon: float | None = None) -> Statement:
+    """Verma & Branson, Theorem 2: how many pairs are too few, on the worst distribution. Constants as printed."""
+    one_of(pairs=pairs, epsilon=epsilon)
+    if epsilon is not None:
+        if not 1e-100 < epsilon < LARGEST_EPSILON:
+            raise InputError(f"epsilon must be above 1e-100 and below 1/64, as the theorem requires; got {epsilon:g}")
+        number, limit = (features + 1) / (512 * epsilon**2), epsilon
+    else:
+        number = limit = min(math.sqrt((features + 1) / (512 * (pairs or 1))), LARGEST_EPSILON)
+    text = (
+        f"on some distribution, with at most {pairs or number:,.6g} pairs, empirical risk minimisation has an "
+        f"excess risk above any ε < {limit:.6g} with probability above any δ < 1/64. "
+        "This is a worst case, never a bound for a given table."
+    )
+    return Statement("lower_bound", "worst_case", text, number)
+
+
+def simplex_risk(features: int, bias: float, wrong_signs: int = 0) -> float:
+    """The risk of a sign metric on the lower bound's distribution; with no wrong sign, the optimal risk."""
+    return (1.0 - bias**2 * (1.0 - 2.0 * wrong_signs / (features + 1)) ** 2) / 2
+
+
+def classifier_rate() -> Statement:
+    """Verma & Branson, Theorem 3: the gap of a Lipschitz classifier on Lx. A rate only."""
+    text = (
+        "the gap is of order √((ln(1/δ) + D²·ln(D/ε₀) + Fat(θ/16)·ln(m/θ))/m), with margin θ and "
+        "ε₀ = min(θ/2, 1/(2λR)). The paper gives a rate only, with no constants, so there is no value and no "
+        "guarantee. For a number, see two_layer."
+    )
+    return Statement("classifier_rate", "rate", text)
+
+
+def classifier_lower_rate() -> Statement:
+    """Verma & Branson, Theorem 4: the rows that a classifier on Lx needs in the worst case. A rate only."""
+    text = (
+        "in the worst case m must be of order (D² + Fat(768θ))/ε², up to logarithms. The paper gives a rate "
+        "only, with no constants, so there is no value and no guarantee."
+    )
+    return Statement("classifier_lower_rate", "rate", text)
