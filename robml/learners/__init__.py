@@ -1,0 +1,1 @@
+"""Metric learners as scikit-learn estimators, built from losses, penalties and solvers."""

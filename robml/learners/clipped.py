@@ -1,0 +1,134 @@
+"""Verma & Branson's distance-based learners: Eq. 1, Eq. 4 and Theorem 7."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from robml.bounds import srm_empirical
+from robml.learners.arguments import check_choice, check_frobenius, check_number, check_unused
+from robml.learners.base import MetricLearner
+from robml.learners.losses import Loss
+from robml.learners.losses.pairs import ClippedPairLoss
+from robml.learners.losses.triplets import TripletLoss
+from robml.learners.sample import Sample
+from robml.learners.solvers.clipped import ClippedSolver
+from robml.learners.solvers.solution import Outcome, Solution
+from robml.learners.span import row_span, scale_free_factor
+from robml.numerics import Array
+from robml.numerics.blocks import squared_norms
+
+
+class ClippedMetric(MetricLearner):
+    """Minimise a mean loss that is clipped at 1, under σ_max(L) ≤ 1. The answer is a local optimum.
+
+    Parameters
+    ----------
+    loss : "pair" for min(1, λ[d − upper]₊) within a class and min(1, λ[lower − d]₊) across; "triplet" for
+        min(1, λ[margin + d(i,j) − d(i,k)]₊). Without a margin M = 0 would win, so σ_max is then exactly 1.
+    regularizer : "frobenius" adds Λ‖M‖_F²; "srm" adds the `srm_empirical` gap at d = ⌈‖M‖_F²⌉; or None.
+    strength : Λ.
+    max_complexity : an upper limit on d = ‖M‖_F², in the fitted coordinates.
+    slope : λ.
+    upper, lower : the pair loss's limits; None means 0.5 and 1.5.
+    margin : the triplet loss's margin; None means 0, as in the paper.
+    srm_weight : a factor on the structural-risk penalty; None means 1, as in the theorem.
+    standardize : scale the columns on the training rows, and fold the scaling into `components_`.
+    max_iter, tol : the limit on descent steps, and the relative progress below which they stop.
+
+    Attributes
+    ----------
+    complexity_ : ‖M‖_F² in the fitted coordinates.
+    """
+
+    def __init__(
+        self,
+        loss: str = "pair",
+        regularizer: str | None = "frobenius",
+        strength: float = 0.0,
+        max_complexity: float | None = None,
+        slope: float = 1.0,
+        upper: float | None = None,
+        lower: float | None = None,
+        margin: float | None = None,
+        srm_weight: float | None = None,
+        standardize: bool = True,
+        max_iter: int = 5000,
+        tol: float = 1e-3,
+    ) -> None:
+        self.loss = loss
+        self.regularizer = regularizer
+        self.strength = strength
+        self.max_complexity = max_complexity
+        self.slope = slope
+        self.upper = upper
+        self.lower = lower
+        self.margin = margin
+        self.srm_weight = srm_weight
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _limits(self) -> tuple[float, float]:
+        return 0.5 if self.upper is None else self.upper, 1.5 if self.lower is None else self.lower
+
+    def _check_arguments(self, n_features: int) -> None:
+        check_choice("loss", self.loss, "pair", "triplet")
+        check_frobenius(self.regularizer, self.strength, "srm")
+        check_number("slope", self.slope, strict=True)
+        if self.max_complexity is not None:
+            check_number("max_complexity", self.max_complexity, 1.0)
+        if self.regularizer != "srm":
+            check_unused("without regularizer='srm'", srm_weight=self.srm_weight)
+        elif self.srm_weight is not None:
+            check_number("srm_weight", self.srm_weight, strict=True)
+        if self.loss == "triplet":
+            check_unused("with loss='triplet'", upper=self.upper, lower=self.lower)
+            check_number("margin", 0.0 if self.margin is None else self.margin)
+        else:
+            check_unused("with loss='pair'", margin=self.margin)
+            check_number("upper", self._limits()[0])
+            check_number("lower", self._limits()[1], self._limits()[0], strict=True)
+
+    def _loss(self, labels: Array, clip: bool) -> Loss:
+        if self.loss == "triplet":
+            return TripletLoss(labels, self.margin or 0.0, self.slope, clip)
+        return ClippedPairLoss(labels, self.slope, *self._limits(), clip)
+
+    def _solve(self, sample: Sample) -> Solution:
+        span, cap = row_span(sample.X), float(self.max_complexity or math.inf)
+        pinned = self.loss == "triplet" and not self.margin
+        typical = sum(self._limits()) / 2 if self.loss == "pair" else 1.0 + (self.margin or 0.0)
+        losses = self._loss(sample.labels, clip=False), self._loss(sample.labels, clip=True)
+        solver = ClippedSolver(
+            *losses, span, float(self.strength), typical, pinned, float(self.tol), int(self.max_iter)
+        )
+        found = (
+            self._least_structural_risk(solver, span.coordinates, cap)
+            if self.regularizer == "srm"
+            else solver.solve(cap)
+        )
+        self.complexity_ = float(np.vdot(found.point, found.point))
+        return replace(found, point=scale_free_factor(found.point) @ span.basis)
+
+    def _least_structural_risk(self, solver: ClippedSolver, X: Array, cap: float) -> Solution:
+        """Climb a ladder of caps on d, until the penalty alone exceeds the best sum so far."""
+        n, squares = len(X), squared_norms(X)
+        # The mean of ‖xᵢ − xⱼ‖⁴ over distinct pairs stands for the sum over one random pairing.
+        fourth = 2.0 * (n * squares @ squares + squares.sum() ** 2 + 2.0 * np.sum((X.T @ X) ** 2)) / (n * (n - 1))
+
+        def penalty(d: float) -> float:
+            bound = srm_empirical(pairs=n // 2, slope=self.slope, complexity=d, fourth_powers=fourth * (n // 2))
+            return (self.srm_weight or 1.0) * bound.gap
+
+        fits: list[Solution] = []
+        d = 1
+        while not fits or penalty(d) < min(fit.objective for fit in fits):
+            fit = solver.solve(min(d, cap))
+            reached = float(np.vdot(fit.point, fit.point))
+            fits.append(replace(fit, objective=fit.objective + penalty(reached * (1.0 - 1e-9))))
+            if d >= min(cap, X.shape[1]) or reached < 0.9 * d or fit.outcome is not Outcome.CONVERGED:
+                break
+            d = max(d + 1, int(1.5 * d))
+        best = min(fits, key=lambda fit: fit.objective)
+        return replace(best, n_iter=sum(fit.n_iter for fit in fits), outcome=fits[-1].outcome)

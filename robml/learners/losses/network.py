@@ -1,0 +1,57 @@
+"""Verma & Branson's two-layer networks on top of L, and their ramp loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robml.numerics import Array
+
+
+def network_scores(Z: Array, hidden: Array, output: Array) -> Array:
+    """Σₖ wₖ·tanh(vₖ·z) for each row and network. `hidden` is networks × units × inputs."""
+    activations = np.tanh(Z @ hidden.reshape(-1, hidden.shape[2]).T).reshape(len(Z), *output.shape)
+    return np.einsum("ick,ck->ic", activations, output)
+
+
+def _rounded_hinge(t: Array, smoothing: float) -> tuple[Array, Array]:
+    slope = np.clip(t / max(smoothing, 1e-100) + 0.5, 0.0, 1.0)
+    return slope * (t + 0.5 * smoothing * (1.0 - slope)), slope
+
+
+@dataclass(frozen=True)
+class NetworkLoss:
+    """The mean of min(1, [1 − λ·y·score]₊) plus Λ‖LᵀL‖_F², of one vector that holds all the weights."""
+
+    X: Array
+    signs: Array  # rows × networks, ±1
+    n_hidden: int
+    n_components: int
+    slope: float
+    strength: float
+
+    def unpack(self, point: Array) -> tuple[Array, Array, Array]:
+        """L, the hidden weights and the output weights."""
+        shape = (self.signs.shape[1], self.n_hidden)
+        first, last = self.n_components * self.X.shape[1], len(point) - shape[0] * shape[1]
+        L = point[:first].reshape(self.n_components, -1)
+        return L, point[first:last].reshape(*shape, -1), point[last:].reshape(shape)
+
+    def __call__(self, point: Array, clip: bool, smoothing: float) -> tuple[float, Array]:
+        L, hidden, output = self.unpack(point)
+        Z, units = self.X @ L.T, hidden.reshape(-1, len(L))
+        activations = np.tanh(Z @ units.T).reshape(len(Z), *output.shape)
+        shortfall = 1.0 - self.slope * self.signs * np.einsum("ick,ck->ic", activations, output)
+        losses, slopes = _rounded_hinge(shortfall, smoothing)
+        if clip:
+            excess, flat = _rounded_hinge(shortfall - 1.0, smoothing)
+            losses, slopes = losses - excess, slopes - flat
+        by_score = -self.slope * self.signs * slopes / slopes.size
+        by_unit = (by_score[:, :, None] * output * (1.0 - activations**2)).reshape(len(Z), -1)
+        gram = L @ L.T
+        by_map = (by_unit @ units).T @ self.X + 4.0 * self.strength * gram @ L
+        gradient = pack(by_map, by_unit.T @ Z, np.einsum("ic,ick->ck", by_score, activations))
+        return float(losses.mean() + self.strength * np.vdot(gram, gram)), gradient
+
+
+def pack(L: Array, hidden: Array, output: Array) -> Array:
+    return np.concatenate([L.ravel(), hidden.ravel(), output.ravel()])

@@ -1,0 +1,51 @@
+"""What Bellet & Habrard's convex learners share: a mean loss plus c‖M‖."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robml.learners.arguments import check_choice, check_number
+from robml.learners.base import MetricLearner
+from robml.learners.losses import Loss
+from robml.learners.penalties import NORMS
+from robml.learners.sample import Sample
+from robml.learners.solvers.convex import ConvexSolver
+from robml.learners.solvers.solution import Solution
+from robml.learners.span import row_span, scale_free_factor
+from robml.numerics import Array
+
+
+class NormRegularizedLearner(MetricLearner):
+    regularizer: str
+    strength: float
+
+    def _check_arguments(self, n_features: int) -> None:
+        check_choice("regularizer", self.regularizer, *NORMS)
+        check_number("strength", self.strength)
+
+    def _floats_needed(self, n_rows: int, n_features: int) -> float:
+        whole = 0.0 if NORMS[self.regularizer].rotation_invariant else 40.0 * n_features**2
+        return super()._floats_needed(n_rows, n_features) + whole
+
+    def _minimize(self, loss: Loss, X: Array) -> Solution:
+        """L for the columns of X. Sets `gap_` and `norm_`."""
+        norm = NORMS[self.regularizer]
+        span = row_span(X, centred=not loss.similarity) if norm.rotation_invariant else None
+        solver = ConvexSolver(loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol))
+        solution = solver.solve(int(self.max_iter))
+        M = solution.point
+        self.gap_, self.norm_ = solution.gap, norm.value(M)
+        self._zeros = None if span else M == 0
+        L = scale_free_factor(M)
+        return replace(solution, point=L @ span.basis if span else L)
+
+    def _to_user_units(self, L: Array, sample: Sample) -> Array:
+        self._columns = sample.columns
+        return super()._to_user_units(L, sample)
+
+    def get_mahalanobis_matrix(self) -> Array:
+        """M = LᵀL, with exact zeros where the norm put them."""
+        M = super().get_mahalanobis_matrix()
+        if self._zeros is not None:
+            M[np.ix_(self._columns, self._columns)] *= ~self._zeros
+        return M

@@ -1,0 +1,110 @@
+"""The small classifier that the compression bound certifies."""
+
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from robml.bounds import compression
+from robml.errors import brief
+from robml.learners.arguments import check_count, check_number
+from robml.learners.priors import f_statistics
+from robml.learners.sample import column_scales, read_labelled, read_rows, varying_columns
+from robml.learners.solvers.prototype_search import PrototypeSearch
+from robml.numerics import Array
+from robml.numerics.blocks import row_blocks
+from robml.numerics.ordering import canonical_order
+
+POOL = 8
+SEARCH_ROWS = 1000
+
+
+class PrototypeClassifier(ClassifierMixin, BaseEstimator):
+    """1-NN over a few training rows and raw columns, chosen to minimise the `compression` bound.
+
+    The distance is Σ wⱼ(xⱼ − x′ⱼ)² with each weight a power of 4, and a tie goes to the earlier row. The
+    bound needs rows in an order that does not depend on their values only where distances tie.
+
+    Parameters
+    ----------
+    delta : the chance that the bound fails.
+    columns : positions of columns to try beside those with the highest F statistics, such as
+        `SparseMetric.kept_`. The bound pays for any choice of columns, so they may come from the same rows.
+
+    Attributes
+    ----------
+    columns_, weights_ : the columns used, and their weights.
+    rows_, prototypes_, labels_ : the prototypes' row numbers, their values in those columns, and their classes.
+    errors_ : mistakes on the other training rows.
+    bound_ : the `Bound` on this classifier's true error.
+    """
+
+    def __init__(self, delta: float = 0.05, columns: Any = None) -> None:
+        self.delta = delta
+        self.columns = columns
+
+    def check_setup(self, n_rows: int, n_features: int) -> None:
+        """Raise ValueError if the arguments are bad."""
+        check_number("delta", self.delta, strict=True)
+        if self.delta >= 1:
+            raise ValueError(f"delta must be below 1; got {self.delta}")
+        if self.columns is not None and np.ndim(self.columns) != 1:
+            raise ValueError(f"columns must be a list of positions; got {brief(self.columns)}")
+        for column in [] if self.columns is None else self.columns:
+            check_count("each of columns", column, 0, n_features - 1)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, self.classes_, codes = read_labelled(self, X, y)
+        n, p = X.shape
+        self.check_setup(n, p)
+        order = canonical_order(X, codes)
+        some = np.linspace(0, n - 1, min(n, SEARCH_ROWS)).astype(int)
+        rows, labels = order.rows[some], np.unique(order.labels[some], return_inverse=True)[1]
+
+        @cache
+        def price(n_columns: int, n_prototypes: int, errors: int) -> float:
+            k = min(n_prototypes, n)
+            scaled = min(round(errors * n / len(rows)), n - k)
+            return compression(
+                rows=n, features=p, columns=n_columns, prototypes=k, errors=scaled, delta=self.delta
+            ).value
+
+        pool = self._pool(X[rows], labels)
+        # A power of two changes no comparison, and keeps the squares within floating point.
+        self._unit = 2.0 ** np.frexp(np.abs(X[:, pool]).max())[1]
+        search = PrototypeSearch(X[rows] / self._unit, labels, pool, price)
+        scheme = search.best()
+        self.columns_, self.weights_ = (np.array(list(scheme.powers)), 4.0 ** np.array(list(scheme.powers.values())))
+        self.rows_ = np.unique(rows[search.candidates[scheme.prototypes]])
+        self.prototypes_, self.labels_ = (X[np.ix_(self.rows_, self.columns_)], self.classes_[codes[self.rows_]])
+        self.errors_ = int(np.sum(np.delete(self.labels_[self._nearest(X)] != self.classes_[codes], self.rows_)))
+        self.bound_ = compression(
+            rows=n,
+            features=p,
+            columns=len(self.columns_),
+            prototypes=len(self.rows_),
+            errors=self.errors_,
+            classes=len(self.classes_),
+            delta=self.delta,
+        )
+        return self
+
+    def _pool(self, X: Array, labels: Array) -> list[int]:
+        centred = (X - X[0]) * varying_columns(X)
+        ranked = np.argsort(-f_statistics(centred / column_scales(centred), labels), kind="stable")
+        given = [] if self.columns is None else list(self.columns)[:POOL]
+        return sorted({int(j) for j in [*given, *ranked[:POOL]]})
+
+    def _nearest(self, X: Array) -> Array:
+        used, prototypes = X[:, self.columns_] / self._unit, self.prototypes_ / self._unit
+        parts = [
+            np.argmin(np.sum((used[rows, None] - prototypes) ** 2 * self.weights_, axis=2), axis=1)
+            for rows in row_blocks(len(X), prototypes.size)
+        ]
+        return np.concatenate(parts)
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self, "bound_")
+        return self.labels_[self._nearest(read_rows(self, X))]

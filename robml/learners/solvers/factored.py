@@ -1,0 +1,58 @@
+"""Descent on a factor L of M = LᵀL: positive semidefinite for free, and cheap once its rank has fallen."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from robml.learners.losses.laplacian import Evaluation
+from robml.learners.span import Span
+from robml.numerics import Array
+
+LossOfRows = Callable[[Array], Evaluation]
+Penalty = Callable[[Array], tuple[float, Array]]
+
+# With nearly as many dimensions as rows, many metrics are almost optimal, and whitened descent reaches those
+# that lean on the faintest directions, which predict badly.
+WHITEN_UP_TO = 0.75
+
+
+def preconditioner(span: Span, strength: float) -> tuple[Array, bool]:
+    """A factor for each of the span's coordinates, and whether they whiten. Λ > 0 makes the optimum unique."""
+    n, rank = span.coordinates.shape
+    whitened = strength > 0 or rank <= WHITEN_UP_TO * n
+    spread = span.variances if whitened else np.full(rank, span.variances[0])
+    return 1.0 / np.sqrt(spread + np.sqrt(strength)), whitened
+
+
+def factored_objective(rows: Array, loss: LossOfRows, *penalties: Penalty) -> Penalty:
+    """The function of L that gives loss(rows·Lᵀ) plus the penalties, and its gradient."""
+    doubled = 2.0 * rows
+
+    def objective(L: Array) -> tuple[float, Array]:
+        value, _, product = loss(rows @ L.T)
+        gradient = product.T @ doubled
+        for penalty in penalties:
+            extra, slope = penalty(L)
+            value += extra
+            gradient += slope
+        return value, gradient
+
+    return objective
+
+
+def squared_frobenius(strength: float, scaling: Array | float = 1.0) -> Penalty:
+    """Λ‖M‖_F² (Verma & Branson, Eq. 4) for M's factor L·scaling."""
+
+    def penalty(L: Array) -> tuple[float, Array]:
+        actual = L * scaling
+        gram = actual @ actual.T
+        return strength * float(np.vdot(gram, gram)), (4.0 * strength * gram) @ (actual * scaling)
+
+    return penalty
+
+
+def trim(L: Array, gram: Array, negligible: float, most: int | None = None) -> Array:
+    """Rotate L's rows to the axes of `gram`, and drop those that together weigh under `negligible`."""
+    weights, axes = np.linalg.eigh(gram)
+    kept = max(1, int(np.sum(np.cumsum(weights) > negligible)))
+    return axes[:, ::-1][:, : min(kept, most or kept)].T @ L

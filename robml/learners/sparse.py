@@ -1,0 +1,135 @@
+"""A diagonal metric that gives most columns no weight, so that noise does not hurt it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from robml.learners.arguments import check_choice, check_flag, check_number
+from robml.learners.base import MetricLearner
+from robml.learners.losses.laplacian import evaluate
+from robml.learners.losses.soft_neighbors import SoftNeighborLoss
+from robml.learners.sample import Sample, column_scales
+from robml.learners.solvers import lbfgs
+from robml.learners.solvers.diagonal import minimize_diagonal
+from robml.learners.solvers.factored import factored_objective
+from robml.learners.solvers.solution import Outcome, Solution
+from robml.numerics import Array
+
+SEARCH_ROWS = 1000
+MAX_ANCHORS = 4000
+
+
+def auto_strength(n_rows: int, n_features: int) -> float:
+    return 0.12 * math.sqrt(math.log(n_features + 1) / n_rows)
+
+
+class SparseMetric(MetricLearner):
+    """Minimise the soft leave-one-out error plus strength·Σw over M = diag(w), w ≥ 0: the best of three starts.
+
+    `transform` returns the kept columns, heaviest first, each times the root of its weight.
+
+    Parameters
+    ----------
+    strength : the cost of a unit of weight; "auto" is 0.12·√(ln(features + 1)/rows).
+    refine : go on to learn a full matrix on the kept columns, with strength·tr(M) as its cost.
+    standardize : scale the columns on the training rows, and fold the scaling into `components_`. Without it,
+        a column in large units is cheap to keep.
+    max_iter, tol : the limit on L-BFGS steps from each start, and the gain of a step below which they stop.
+
+    Attributes
+    ----------
+    weights_ : w for every column, in the fitted coordinates.
+    kept_ : the positions of the columns with w > 0, heaviest first.
+    kept_columns_ : their weights by name, or by "x0", "x1"... if X has no names.
+    strength_ : the strength used.
+    """
+
+    def __init__(
+        self,
+        strength: float | str = "auto",
+        refine: bool = False,
+        standardize: bool = True,
+        max_iter: int = 2000,
+        tol: float = 1e-6,
+    ) -> None:
+        self.strength = strength
+        self.refine = refine
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _check_arguments(self, n_features: int) -> None:
+        if isinstance(self.strength, str):
+            check_choice("strength, unless it is a number,", self.strength, "auto")
+        else:
+            check_number("strength", self.strength)
+        check_flag("refine", self.refine)
+
+    def _floats_needed(self, n_rows: int, n_features: int) -> float:
+        return 8.0 * n_rows * n_features
+
+    def _keeps_constant_columns(self) -> bool:
+        return False
+
+    def _n_outputs(self, n_rows: int, n_features: int) -> int:
+        return 1
+
+    def _solve(self, sample: Sample) -> Solution:
+        n, p = sample.X.shape
+        self.strength_ = auto_strength(n, p) if isinstance(self.strength, str) else float(self.strength)
+        # The solver always sees unit variances; raw units only change what each column's weight costs.
+        spread = np.ones(p) if self.standardize else column_scales(sample.X)
+        X, labels = sample.X if self.standardize else sample.X / spread, sample.labels
+        costs = self.strength_ / spread**2
+        if n <= SEARCH_ROWS:
+            loss = SoftNeighborLoss(labels, n)
+            found = self._best_start(loss, X, costs)
+        else:
+            # Any leading part of this order is a random sample, and it is the same at every fit.
+            order = np.random.default_rng(0).permutation(n)
+            X, labels = X[order], labels[order]
+            found = self._best_start(SoftNeighborLoss(labels[:SEARCH_ROWS], SEARCH_ROWS), X[:SEARCH_ROWS], costs)
+            loss = SoftNeighborLoss(labels, min(n, MAX_ANCHORS))
+            found = self._follow(loss, X, [costs], found.point)
+        weights = found.point / spread**2
+        kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        self._name_columns(sample.columns[kept], weights[kept])
+        small = np.diag(np.sqrt(found.point[kept]))
+        if self.refine and len(kept) > 1:
+            refined = self._refine(loss, X[:, kept], costs[kept], small)
+            outcome = refined.outcome if found.outcome is Outcome.CONVERGED else found.outcome
+            small, found = (refined.point, replace(refined, n_iter=found.n_iter + refined.n_iter, outcome=outcome))
+        L = np.zeros((max(len(kept), 1), p))
+        L[: len(kept), kept] = small / spread[kept]
+        return replace(found, point=L)
+
+    def _best_start(self, loss: SoftNeighborLoss, X: Array, costs: Array) -> Solution:
+        """Small weights find columns that matter alone; larger ones, charged gently, those that matter jointly."""
+        p, ramp = X.shape[1], [costs / 10, costs / 3, costs]
+        starts = [(1 / p, [costs]), (1 / math.sqrt(p), ramp), (3 / math.sqrt(p), ramp)]
+        fits = [self._follow(loss, X, path, np.full(p, weight)) for weight, path in starts]
+        least = min(fit.objective for fit in fits)
+        # Starts that reach one optimum differ by rounding, which must not choose between them.
+        return next(fit for fit in fits if fit.objective <= least + 100 * self.tol)
+
+    def _follow(self, loss: SoftNeighborLoss, X: Array, path: list[Array], w: Array) -> Solution:
+        n_iter = 0
+        for costs in path:
+            tol = self.tol if costs is path[-1] else 30 * self.tol
+            found = minimize_diagonal(loss, X, costs, w, int(self.max_iter) - n_iter, tol)
+            w, n_iter = found.point, n_iter + found.n_iter
+        return replace(found, n_iter=n_iter)
+
+    def _refine(self, loss: SoftNeighborLoss, X: Array, costs: Array, start: Array) -> Solution:
+        def trace(L: Array) -> tuple[float, Array]:
+            return float(np.vdot(L * costs, L)), 2.0 * L * costs
+
+        objective = factored_objective(X, lambda Z: evaluate(loss, Z, Z, 0.0), trace)
+        return lbfgs.minimize(objective, start, int(self.max_iter), float(self.tol), floor=1.0)
+
+    def _name_columns(self, kept: Array, weights: Array) -> None:
+        self.kept_, self.weights_ = kept, np.zeros(self.n_features_in_)
+        self.weights_[kept] = weights
+        names = getattr(self, "feature_names_in_", None)
+        self.kept_columns_ = {f"x{j}" if names is None else str(names[j]): float(self.weights_[j]) for j in kept}

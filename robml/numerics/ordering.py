@@ -1,0 +1,40 @@
+"""An order of rows and classes that depends on their values alone.
+
+Fits and k-NN start from it, which is why row order and class names never change a result.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robml.numerics import Array
+
+
+@dataclass(frozen=True)
+class Ordering:
+    rows: Array  # the original positions, sorted by class and then by value
+    labels: Array  # the class number of each sorted row
+    classes: Array  # for each class number, the code that it came with
+    ranks: Array  # for each sorted row, a number that only its exact copies share
+
+
+def row_keys(X: Array) -> Array:
+    """One byte string for each row, which sort as the rows' numbers do, column by column."""
+    bits = np.ascontiguousarray(X + 0.0, dtype=np.float64).view(np.int64)
+    keys = (bits ^ ((bits >> 63) | np.int64(-(2**63)))).astype(">i8")
+    return keys.view(f"V{8 * X.shape[1]}").ravel()
+
+
+def canonical_order(X: Array, codes: Array) -> Ordering:
+    ranks = np.unique(row_keys(X), return_inverse=True)[1]
+    by_code = np.lexsort((ranks, codes))
+    groups = np.split(by_code, np.flatnonzero(np.diff(codes[by_code])) + 1)
+    groups.sort(key=lambda rows: ranks[rows].tolist())
+    rows = np.concatenate(groups)
+    labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    return Ordering(rows, labels, codes[[group[0] for group in groups]], ranks[rows])
+
+
+def class_edges(labels: Array) -> Array:
+    """For rows sorted by class: class c fills rows edges[c] to edges[c + 1]."""
+    return np.concatenate(([0], np.cumsum(np.bincount(labels))))
