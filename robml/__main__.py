@@ -1,0 +1,3 @@
+from robml.cli import app
+
+app(prog_name="robml")

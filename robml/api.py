@@ -1,0 +1,105 @@
+"""A whole run, from a config to its tables and figures: for the command line and for notebooks."""
+
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from robml.errors import InputError, suggest
+from robml.experiment.cluster import connect
+from robml.experiment.config import ExperimentConfig
+from robml.experiment.loading import load_source
+from robml.experiment.plan import ExperimentPlan
+from robml.experiment.runner import Observer, RunOptions, Tally, check_folder, execute
+from robml.experiment.schema import validated
+from robml.experiment.store import Store
+from robml.experiment.tasks import Plan
+from robml.learners.arguments import check_count
+from robml.report.results import Results
+from robml.report.writing import write_derived
+from robml.studies import STUDIES
+from robml.studies.base import StudyPlan
+
+ConfigLike = str | Path | Mapping[str, Any]
+
+
+class Tables(dict[str, pd.DataFrame]):
+    """A run's tables by name, as `tables["summary"]` or `tables.summary`; `folder` holds the files."""
+
+    folder: Path
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in self:
+            raise AttributeError(f"there is no table {name!r}; {suggest(name, self)}")
+        return self[name]
+
+
+def make_plan(config: ConfigLike, overrides: Sequence[str] = ()) -> Plan:
+    """Read and check everything. Nothing is fitted or written."""
+    source = load_source(config, overrides)
+    # Last, so that a user's file cannot hide an installed package.
+    sys.path += [path for folder in (*source.folders, Path.cwd()) if (path := str(folder.resolve())) not in sys.path]
+    try:
+        study = source.content.get("study")
+        if study is None:
+            return ExperimentPlan(validated(ExperimentConfig, source.content), source.folders)
+        if not isinstance(study, str) or study not in STUDIES:
+            raise InputError(f"unknown `study`; {suggest(study, STUDIES)}")
+        return StudyPlan(validated(STUDIES[study], source.content))
+    except InputError as error:
+        raise InputError(f"{source.label}: {error}") from None
+
+
+def results_folder(plan: Plan, out: str | Path | None) -> Path:
+    return Path("results", plan.config.name) if out is None else Path(out).expanduser()
+
+
+def run_plan(plan: Plan, folder: Path, options: RunOptions, observer: Observer) -> tuple[Results, Tally]:
+    if options.scheduler and options.jobs:
+        raise InputError("--jobs has no meaning with --scheduler, whose workers set the pace")
+    check_folder(plan, folder)
+    store = Store(folder)
+    with ExitStack() as stack:
+        client = stack.enter_context(connect(options.scheduler)) if options.scheduler else None
+        stack.enter_context(store.locked())
+        tally = execute(plan, store, replace(options, paths=[path for path in sys.path if path]), observer, client)
+        from robml.report.figures import draw_folder  # matplotlib is slow to load, and a refused run needs none
+
+        results = Results(folder)
+        write_derived(results)
+        draw_folder(results)
+    return results, tally
+
+
+def run(
+    config: ConfigLike,
+    out: str | Path | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    jobs: int | None = None,
+    fresh: bool = False,
+    fail_fast: bool = False,
+    scheduler: str | None = None,
+) -> Tables:
+    """Run a config, given as a path, a shipped name or a dict, as `robml run` does, and return its tables.
+
+    Bad input raises `robml.InputError`. Failed trials give a warning, and rows with the status "failed".
+    """
+    if jobs is not None:
+        check_count("jobs", jobs)
+    plan = make_plan(config, overrides)
+    for remark in plan.remarks():
+        warnings.warn(remark, stacklevel=2)
+    options = RunOptions(jobs, fresh, fail_fast, scheduler)
+    results, tally = run_plan(plan, results_folder(plan, out), options, Observer())
+    if tally.failures:
+        reason = next(iter(tally.failures.values()))[1].reason
+        warnings.warn(f"{len(tally.failures)} of {tally.trials} trials failed, such as: {reason}", stacklevel=2)
+    tables = Tables({name: results.table(name) for name in [*plan.columns(), *([] if results.study else ["summary"])]})
+    tables.folder = results.folder
+    return tables

@@ -1,0 +1,114 @@
+"""The commands. Each parses, calls and prints, and imports what it needs only when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robml import __version__
+from robml.cli.bound import bound_app
+from robml.cli.console import reporting_errors, say
+from robml.cli.tables import init, inspect
+
+app = typer.Typer(
+    help="Metric learning that generalises: run experiments, draw figures and compute bounds.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"robml {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None: ...
+
+
+@app.command()
+def run(
+    config: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped config.")],
+    out: Annotated[Path | None, typer.Option(help="The results folder. Default: results/<name>.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key; VALUE is YAML.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Worker processes. Default: one for each core.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and write nothing.")] = False,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop at the first failure, with its traceback.")
+    ] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Ignore stored trials.")] = False,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+) -> None:
+    """Run a config's missing trials, then write its tables and figures."""
+    with reporting_errors():
+        from robml.api import make_plan, results_folder, run_plan
+        from robml.cli.progress import TerminalObserver, say_ending, say_plan
+        from robml.experiment.runner import RunOptions, survey
+
+        plan = make_plan(config, overrides or [])
+        folder = results_folder(plan, out)
+        for remark in plan.remarks():
+            say(remark)
+        if dry_run:
+            return say_plan(plan, survey(plan, folder, fresh), folder)
+        results, tally = run_plan(plan, folder, RunOptions(jobs, fresh, fail_fast, scheduler), TerminalObserver())
+        say_ending(results, tally)
+    raise typer.Exit(1 if tally.failures else 0)
+
+
+@app.command()
+def plot(folders: Folders) -> None:
+    """Redraw figures from the tables alone. Folders of different datasets are also drawn side by side."""
+    with reporting_errors():
+        from robml.report.figures import draw_folder, draw_side_by_side
+        from robml.report.results import Results
+
+        opened = [Results(folder) for folder in folders]
+        for path in [*(path for results in opened for path in draw_folder(results)), *draw_side_by_side(opened)]:
+            say(f"wrote {path}")
+
+
+@app.command()
+def report(
+    folders: Folders,
+    claims: Annotated[Path | None, typer.Option(help="Also pool the verdicts of all folders in this CSV.")] = None,
+) -> None:
+    """Write paired comparisons, verdicts on the paper's claims, and Markdown and LaTeX tables."""
+    with reporting_errors():
+        from robml.report.results import Results
+        from robml.report.writing import write_pooled_claims, write_report
+
+        opened = [Results(folder) for folder in folders]
+        if claims:
+            write_pooled_claims(opened, claims)
+            say(f"wrote {claims}")
+        for results in opened:
+            say(
+                *[f"wrote {path}" for path in write_report(results)]
+                or [f"{results.folder} is a study, with no methods to compare"]
+            )
+
+
+@app.command("list")
+def list_all() -> None:
+    """Show the shipped configs, datasets, learners, noise kinds and bounds."""
+    from robml.cli.listing import catalogue
+
+    say(*catalogue())
+
+
+app.command()(init)
+app.command()(inspect)
+app.add_typer(bound_app, name="bound")

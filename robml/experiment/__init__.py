@@ -1,0 +1,1 @@
+"""Config → plan → trials → stored rows."""

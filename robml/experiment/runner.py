@@ -1,0 +1,150 @@
+"""Doing what a plan still lacks, and writing its tables."""
+
+import json
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from robml.errors import InputError, RunError
+from robml.experiment.cluster import run_on_cluster
+from robml.experiment.identity import plain, versions
+from robml.experiment.local import run_locally
+from robml.experiment.store import Store
+from robml.experiment.tasks import Failure, Finished, Plan, Task
+from robml.folder import FORMAT, MANIFEST, NewerFormat, read_manifest, write_tables, write_text
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    jobs: int | None = None
+    fresh: bool = False
+    fail_fast: bool = False
+    scheduler: str | None = None
+    paths: list[str] = field(default_factory=list)  # where workers look for the user's modules
+
+
+@dataclass
+class Tally:
+    """Trials that two methods or conventions share count once."""
+
+    trials: int = 0
+    fits: int = 0
+    missing: set[str] = field(default_factory=set)
+    missing_fits: int = 0
+    failures: dict[str, tuple[Task, Failure]] = field(default_factory=dict)
+
+    @property
+    def stored(self) -> int:
+        return self.trials - len(self.missing)
+
+
+class Observer:
+    """Hears how a run goes. This one keeps quiet."""
+
+    def tell(self, text: str) -> None: ...
+
+    def started(self, tally: Tally) -> None: ...
+
+    def advanced(self) -> None: ...
+
+    def stopped(self) -> None: ...
+
+
+def survey(plan: Plan, folder: Path, fresh: bool) -> Tally:
+    store, tally, seen = Store(folder), Tally(), set()
+    for task in plan.tasks():
+        if task.key not in seen:
+            seen.add(task.key)
+            tally.trials, tally.fits = tally.trials + 1, tally.fits + task.fits
+            if fresh or store.load(task.key) is None:
+                tally.missing.add(task.key)
+                tally.missing_fits += task.fits
+    return tally
+
+
+def check_folder(plan: Plan, folder: Path) -> None:
+    """Refuse a place where a run would overwrite what robml did not write, or cannot read."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder; choose another --out")
+    try:
+        read_manifest(folder)
+    except NewerFormat:
+        raise
+    except InputError:
+        names = [MANIFEST, "summary.csv", *(f"{table}.csv" for table in plan.columns())]
+        taken = [name for name in names if (folder / name).exists()]
+        if taken and not Store(folder).root.is_dir():
+            raise InputError(
+                f"{folder / taken[0]} would be overwritten, and is not robml's; choose another --out"
+            ) from None
+
+
+def execute(plan: Plan, store: Store, options: RunOptions, observer: Observer, client: Any = None) -> Tally:
+    """Run the missing trials and replace the tables. The caller holds the store's lock."""
+    tally, started = survey(plan, store.folder, options.fresh), time.perf_counter()
+    with ExitStack() as stack:
+        observer.started(tally)
+        stack.callback(observer.stopped)
+        setup, limit = replace(plan.setup(), paths=options.paths), plan.config.time_limit
+        tasks = _once_each(plan.tasks(), set(tally.missing))
+        if client is not None:
+            running = run_on_cluster(tasks, client, setup, limit, observer.tell)
+        else:
+            running = run_locally(tasks, len(tally.missing), setup, limit, options.jobs)
+        for task, record in stack.enter_context(closing(running)) if tally.missing else []:
+            if not isinstance(record, Failure):
+                store.save(task.key, record)
+            elif options.fail_fast:
+                raise RunError(f"{describe(task)} failed: {record.reason}\n{record.traceback}".rstrip())
+            else:
+                tally.failures[task.key] = task, Failure(record.reason)
+            observer.advanced()
+    seconds = Counter(wall=0)
+    write_tables(store.folder, plan.columns(), plan.rows(_stored(plan, store, tally, seconds)))
+    seconds["wall"] = time.perf_counter() - started  # type: ignore[assignment]
+    manifest = {
+        "format": FORMAT,
+        "config": _finite(plan.config.model_dump()),
+        **plan.manifest(),
+        "tables": list(plan.columns()),
+        "versions": versions(),
+        "trials": {"total": tally.trials, "reused": tally.stored, "failed": len(tally.failures)},
+        "seconds": {part: round(value, 2) for part, value in seconds.items()},
+    }
+    write_text(store.folder / MANIFEST, json.dumps(manifest, indent=1, default=plain) + "\n")
+    return tally
+
+
+def describe(task: Task) -> str:
+    return "the trial " + ", ".join(f"{name} {value}" for name, value in task.labels.items())
+
+
+def _once_each(tasks: Iterator[Task], wanted: set[str]) -> Iterator[Task]:
+    for task in tasks:
+        if task.key in wanted:
+            wanted.remove(task.key)
+            yield task
+
+
+def _stored(plan: Plan, store: Store, tally: Tally, seconds: Counter[str]) -> Iterator[Finished]:
+    for task in plan.tasks(table_order=True):
+        record = tally.failures[task.key][1] if task.key in tally.failures else store.load(task.key)
+        if record is None:
+            raise RunError(f"{describe(task)} vanished from {store.root} during the run; run again")
+        if isinstance(record, dict) and "bound_seconds" in record:
+            seconds.update(fits=record["results"][0]["fit_seconds"], bounds=record["bound_seconds"])
+        yield task, record
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

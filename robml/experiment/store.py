@@ -1,0 +1,71 @@
+"""Finished trials on disk, one file each, named by the hash of what determines them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from robml.errors import InputError, RunError
+from robml.experiment.identity import plain
+from robml.experiment.tasks import Record
+
+STORE = ".trials"
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.root = folder, folder / STORE
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder for one run. The system releases the lock if the process dies."""
+        lock = FileLock(self.root / "lock")
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+            (self.root / ".gitignore").write_text("*\n")
+        except Timeout:
+            raise InputError(f"{self.folder} is in use by another run; wait for it, or choose another --out") from None
+        except OSError as error:
+            lock.release()
+            raise InputError(f"cannot write to {self.folder}: {error.strerror}") from None
+        try:
+            for draft in self.folder.glob(".*.[0-9]*.tmp"):
+                draft.unlink(missing_ok=True)  # left by a run that was killed
+            yield
+        finally:
+            lock.release()
+
+    def _path(self, key: str) -> str:
+        return f"{self.root}/{key[:2]}/{key}.json"
+
+    def load(self, key: str) -> Record | None:
+        """None if it is absent or damaged."""
+        try:
+            with open(self._path(key), "rb") as file:
+                content = file.read()
+        except OSError:
+            return None
+        body = content[len(_wrapped(key, b"")) - 1 : -1]
+        return json.loads(body) if content == _wrapped(key, body) else None
+
+    def save(self, key: str, record: Record) -> None:
+        path = self._path(key)
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path + ".tmp", "wb") as file:
+                file.write(_wrapped(key, json.dumps(record, default=plain).encode()))
+            os.replace(path + ".tmp", path)
+        except OSError as error:
+            raise RunError(
+                f"cannot store a trial in {self.root}: {error.strerror}. Finished trials are kept; run again to go on"
+            ) from None
+
+
+def _wrapped(key: str, body: bytes) -> bytes:
+    """With a checksum, which finds a write that a power cut left incomplete, so no write waits for the disk."""
+    return b'{"checksum": "%s", "record": %s}' % (hashlib.sha256(key.encode() + body).hexdigest().encode(), body)

@@ -1,0 +1,79 @@
+"""The format of a results folder: the runner writes it, and reports read it."""
+
+import csv
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from robml.errors import InputError, RunError
+from robml.text import for_spreadsheet
+
+FORMAT = 1
+MANIFEST = "run.json"
+Row = dict[str, Any]
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} is not a results folder: it has no {MANIFEST}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    version = manifest.get("format") if isinstance(manifest, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path} names no format, so robml did not write it")
+    if version > FORMAT:
+        raise NewerFormat(f"{folder} has format {version}, newer than this robml's {FORMAT}; upgrade robml")
+    return manifest
+
+
+class NewerFormat(InputError):
+    """A later release wrote the folder."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` only if nothing goes wrong."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        if os.path.isfile(draft):
+            draft.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_tables(folder: Path, columns: dict[str, list[str]], rows: Iterable[tuple[str, Row]]) -> None:
+    """Stream rows into `<table>.csv`. No table is replaced until all are written."""
+    with ExitStack() as drafts, ExitStack() as files:
+        paths = {table: drafts.enter_context(replacing(folder / f"{table}.csv")) for table in columns}
+        writers = {}
+        for table, names in columns.items():
+            file = files.enter_context(paths[table].open("w", newline="", encoding="utf-8", errors="backslashreplace"))
+            writers[table] = csv.writer(file, lineterminator="\n")
+            writers[table].writerow(names)
+        for table, row in rows:
+            writers[table].writerow([_cell(row.get(name)) for name in columns[table]])
+
+
+def write_frame(path: Path, frame: Any) -> None:
+    write_tables(path.parent, {path.stem: list(frame.columns)}, ((path.stem, row) for row in frame.to_dict("records")))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.12g}"
+    return for_spreadsheet(value) if isinstance(value, str) else value

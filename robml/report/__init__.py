@@ -1,0 +1,1 @@
+"""A results folder → summaries, tests and figures. Nothing here fits anything."""

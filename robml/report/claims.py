@@ -1,0 +1,62 @@
+"""The experimental claims of Verma & Branson's Section 5, and the rule that gives each a verdict.
+
+A claim's effect is a difference of test errors, paired over splits, with its corrected 95% interval.
+
+- A claim that the effect exists is reproduced if the interval lies above 0. Otherwise it is not reproduced if
+  the interval lies below MARGIN.
+- A claim that the effect is small is reproduced if the interval lies below MARGIN. Otherwise it is not
+  reproduced if the interval lies above 0.
+- Anything else is inconclusive.
+"""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from robml.report.results import Results
+from robml.report.statistics import Estimate, corrected_t
+
+MARGIN = 0.05
+COLUMNS = ["claim", "dataset", "convention", "verdict", "effect", "ci_low", "ci_high", "n", "noise_dim", "measures"]
+
+
+class Claim(NamedTuple):
+    """The effect is `first`'s error at the most noise, minus `second`'s, or minus its own without noise."""
+
+    first: str
+    second: str | None
+    small: bool = False
+
+
+CLAIMS = {
+    "lmnn_degrades": Claim("lmnn", None),
+    "itml_degrades": Claim("itml", None),
+    "lmnn_falls_to_euclidean": Claim("euclidean", "lmnn", small=True),
+    "itml_falls_to_euclidean": Claim("euclidean", "itml", small=True),
+    "regularized_lmnn_improves": Claim("lmnn", "lmnn_frobenius"),
+    "regularized_itml_improves": Claim("itml", "itml_rank_one"),
+    "regularized_itml_stays_flat": Claim("itml_rank_one", None, small=True),
+}
+
+
+def verdict(effect: Estimate, small: bool) -> str:
+    exists, is_small = effect.ci_low > 0, effect.ci_high < MARGIN
+    supported, contradicted = (is_small, exists) if small else (exists, is_small)
+    return "reproduced" if supported else "not_reproduced" if contradicted else "inconclusive"
+
+
+def claims(results: Results) -> pd.DataFrame:
+    """A row for each claim whose methods the folder has, under the names that the shipped configs give them."""
+    rows = []
+    for key, trials in results.trials.groupby(results.panel):
+        errors = trials.pivot(index="split", columns=["method", "noise_dim"], values="test_error")
+        most, convention = trials["noise_dim"].max(), (*key[1:], results.manifest["conventions"][0])[0]
+        for name, claim in CLAIMS.items():
+            first, second = (claim.first, most), (claim.second, most) if claim.second else (claim.first, 0)
+            if most > 0 and first in errors and second in errors:
+                effect = corrected_t((errors[first] - errors[second]).to_numpy(float), results.overlap(key[0]))
+                measures = f"{claim.first} minus " + (claim.second or "itself without noise")
+                rows.append(
+                    (name, key[0], convention, verdict(effect, claim.small), *effect[:3], effect.n, most, measures)
+                )
+    return pd.DataFrame(rows, columns=COLUMNS).sort_values(COLUMNS[:3], ignore_index=True)

@@ -1,0 +1,78 @@
+"""Pictures of learned matrices, and of the verdicts on the claims."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from robml.report.claims import CLAIMS
+from robml.report.figures.style import finish, panels
+from robml.report.results import Results
+from robml.text import for_figure
+
+FAINTEST = 1e-4
+VERDICT_COLORS = {"reproduced": "#7fb8e6", "inconclusive": "#ececec", "not_reproduced": "#f4a259"}
+
+
+def matrices(results: Results, dataset: str) -> Figure | None:
+    table = results.table("matrices")
+    table = table[table["dataset"] == dataset]
+    if table.empty:
+        return None
+    methods = [method for method in results.methods if method in set(table["method"])]
+    cells = [(dim, method) for dim in sorted(set(table["noise_dim"])) for method in methods]
+    figure, grid = panels(len(cells), min(len(methods), 4), 2.9, 2.9, extra=0.5)
+    for axes, (dim, method) in zip(grid, cells, strict=True):
+        entries = table[(table["noise_dim"] == dim) & (table["method"] == method)]
+        size = int(table.loc[table["noise_dim"] == dim, "row"].max()) + 1
+        M = np.zeros((size, size))
+        M[entries["row"], entries["column"]] = M[entries["column"], entries["row"]] = entries["value"].abs()
+        M /= M.max() or 1.0
+        shown = np.ma.masked_equal(np.where(M > 0, np.maximum(M, FAINTEST), 0.0), 0.0)
+        image = axes.imshow(shown, norm=LogNorm(FAINTEST, 1.0), cmap=colormaps["YlGnBu"].with_extremes(bad="white"))
+        for line in (axes.axhline, axes.axvline) if dim and not results.config["noise"]["rotate"] else ():
+            line(size - dim - 0.5, color="#d62728", linewidth=0.7)
+        kept = np.sum(M.diagonal() > 0)
+        axes.set_title(f"{for_figure(method)}, {dim} noise columns\n{kept} of {size} columns kept", fontsize=9)
+        axes.grid(False)
+        axes.spines[:].set_visible(True)
+    figure.colorbar(image, ax=grid, shrink=0.8, label="|M| over its largest entry")
+    caption = (
+        f"{for_figure(dataset)}, first split, columns at unit variance. White is zero; past the red lines is noise."
+    )
+    return finish(figure, caption)
+
+
+def verdicts(claims: pd.DataFrame) -> Figure:
+    datasets = list(dict.fromkeys(claims["dataset"]))
+    names = [name for name in CLAIMS if name in set(claims["claim"])]
+    figure, grid = panels(len(datasets), 3, 4.3, 0.27 * claims["convention"].nunique() + 1.6)
+    for place, (axes, dataset) in enumerate(zip(grid, datasets, strict=True)):
+        part = claims[claims["dataset"] == dataset]
+        part = part.assign(shade=part["verdict"].map(list(VERDICT_COLORS).index))
+        shades, effects = (
+            part.pivot(index="convention", columns="claim", values=v).reindex(columns=names)
+            for v in ("shade", "effect")
+        )
+        axes.imshow(
+            shades.to_numpy(float), cmap=ListedColormap(list(VERDICT_COLORS.values())), vmin=0, vmax=2, aspect="auto"
+        )
+        for (row, column), effect in np.ndenumerate(effects.to_numpy(float)):
+            axes.text(
+                column,
+                row,
+                "" if np.isnan(effect) else f"{round(100 * effect):d}",
+                ha="center",
+                va="center",
+                fontsize=8,
+            )
+        axes.set_xticks(range(len(names)), [name.replace("_", " ") for name in names], rotation=40, ha="right")
+        axes.set_yticks(range(len(shades)), shades.index if place % 3 == 0 else [""] * len(shades))
+        axes.set_title(for_figure(dataset))
+        axes.grid(False)
+    legend = {name.replace("_", " "): Patch(color=color) for name, color in VERDICT_COLORS.items()}
+    dim, n = claims["noise_dim"].max(), claims["n"].min()
+    caption = f"Effects in points of test error at {dim} noise columns, each from n={n} splits or more."
+    return finish(figure, caption, legend)

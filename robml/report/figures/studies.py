@@ -1,0 +1,132 @@
+"""One figure for each study of the theory."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from robml.report.figures.style import BLUE, COLORS, GREY, RED, finish, panels
+from robml.report.results import Results
+
+
+def _log_x(axes: Axes, ticks: Iterable[float], label: str) -> None:
+    values = sorted(set(ticks))
+    axes.set(xscale="log", xlabel=label)
+    axes.set_xticks(values, [f"{value:g}" for value in values])
+    axes.set_xticks([], minor=True)
+
+
+def sample_size(results: Results) -> Figure:
+    table, slopes = results.table("sample_size"), results.table("slopes")
+    kinds, caps = sorted(set(table["noise"])), sorted(set(table["cap"]))
+    figure, grid = panels(2 * len(kinds), 2, 4.4, 3.1)
+    legend: dict[str, Any] = {}
+    for place, axes in enumerate(grid):
+        kind, (along, fixed) = kinds[place // 2], (("rows", "features"), ("features", "rows"))[place % 2]
+        held = sorted(set(table[fixed]))[table[fixed].nunique() // 2]
+        part = table[(table["noise"] == kind) & (table[fixed] == held) & (table["gap"] > 0)]
+        for index, cap in enumerate(caps):
+            line, name = part[part["cap"] == cap], "no cap on d" if np.isinf(cap) else f"d ≤ {cap:g}"
+            legend[name] = axes.errorbar(line[along], line["gap"], line["gap_se"], color=COLORS[index % 8], marker="o")
+        if len(part):
+            x, rate = np.array([part[along].min(), part[along].max()]), -0.5 if along == "rows" else 0.5
+            level = np.exp(np.mean(np.log(part["gap"]) - rate * np.log(part[along])))
+            (legend["slope of Theorem 1"],) = axes.plot(x, level * x**rate, color="black", linestyle=":")
+            axes.set_yscale("log")
+        fitted = slopes[(slopes["noise"] == kind) & (slopes["variable"] == along)]
+        notes = "; ".join(f"{row.learner} {row.slope:+.2f} (paper {row.paper_rate:+g})" for row in fitted.itertuples())
+        axes.set_title(f"{kind.replace('_', ' ')}, {held} {fixed}\n{notes}", fontsize=9)
+        axes.set_ylabel("true loss − training loss")
+        _log_x(axes, table[along], along)
+    caption = (
+        f"Means of n={table['n'].min()} draws or more, with standard errors. The slopes are fitted to the whole grid."
+    )
+    return finish(figure, caption, legend)
+
+
+def lower_bound(results: Results) -> Figure:
+    table = results.table("lower_bound")
+    rules, epsilon = sorted(set(table["rule"])), table["epsilon"].iloc[0]
+    figure, grid = panels(2 * len(rules), 2, 4.2, 2.8)
+    legend: dict[str, Any] = {}
+    for place, axes in enumerate(grid):
+        rule, column = rules[place // 2], ("failure_rate", "excess_risk")[place % 2]
+        for index, (features, line) in enumerate(table[table["rule"] == rule].groupby("features")):
+            (legend[f"D = {features}"],) = axes.plot(
+                line["pairs_per_vertex"], line[column], color=COLORS[index % 8], marker="o"
+            )
+        if column == "failure_rate":
+            legend["too few pairs, by Theorem 2"] = axes.axvspan(
+                0.5, 1 / (512 * epsilon**2), color="black", alpha=0.07, linewidth=0
+            )
+            axes.set(ylabel=f"share of runs with excess risk > {epsilon:g}", ylim=(-0.03, 1.03))
+        else:
+            axes.set_ylabel("mean excess risk")
+        if column == "excess_risk" and rule == "shrinking":
+            ratios = np.array(sorted(set(table["pairs_per_vertex"])))
+            (legend["¼√((D+1)/m)"],) = axes.plot(ratios, 0.25 / np.sqrt(ratios), color="black", linestyle=":")
+            axes.set_yscale("log")
+        axes.set_title(f"bias {results.config['bias']:g}" if rule == "fixed" else "bias² = ½√((D+1)/m)")
+        _log_x(axes, table["pairs_per_vertex"], "pairs for each vertex, m/(D+1)")
+        axes.set_xlim(0.8 * table["pairs_per_vertex"].min(), 1.25 * table["pairs_per_vertex"].max())
+    return finish(
+        figure,
+        f"Approximate empirical risk minimisation over sign metrics; n={table['n'].min()} runs or more for each point.",
+        legend,
+    )
+
+
+def weak_robustness(results: Results) -> Figure:
+    table = results.table("weak_robustness")
+    figure, grid = panels(2, 2, 3.8, 3.0)
+    legend: dict[str, Any] = {}
+    for axes, (learner, title) in zip(grid, (("pair_metric", "PairMetric"), ("memorizer", "memoriser")), strict=True):
+        line = table[table["learner"] == learner]
+        (legend["|test − training loss|, quantile 1 − 1/√n"],) = axes.plot(
+            line["rows"], line["robustness_gap"], color=BLUE, marker="o"
+        )
+        (legend["|risk − training loss|"],) = axes.plot(
+            line["rows"], line["generalization_gap"], color=RED, linestyle="--", marker="s"
+        )
+        axes.set(
+            title=title, ylabel="gap", ylim=(0, 1.1 * line[["robustness_gap", "generalization_gap"]].to_numpy().max())
+        )
+        _log_x(axes, line["rows"], "training rows")
+    return finish(
+        figure,
+        f"Means of n={table['n'].min()} training sequences or more. The two gaps vanish together, or neither does.",
+        legend,
+    )
+
+
+def coverage(results: Results) -> Figure:
+    table = results.table("coverage").sort_values("mean_value", ascending=False)
+    figure, (rates, sizes) = panels(2, 2, 4.4, 0.24 * len(table) + 0.6)
+    y, colors = np.arange(len(table)), np.where(table["verdict"] == "violated", RED, BLUE)
+    rates.hlines(y, table["ci_low"], table["ci_high"], color=colors)
+    rates.scatter(table["violation_rate"], y, color=colors, s=14, zorder=3)
+    rates.set_yticks(y, [f"{row.bound} ({row.violations}/{row.draws})" for row in table.itertuples()])
+    rates.set_xlabel("share of draws in which the bound fails")
+    sizes.hlines(y, table["mean_truth"], table["mean_value"], color=GREY, linewidth=0.7)
+    legend = {
+        f"δ = {table['delta'].iloc[0]:g}": rates.axvline(table["delta"].iloc[0], color="black", linestyle=":"),
+        "mean bound": sizes.scatter(table["mean_value"], y, color=colors, s=14, zorder=3),
+        "mean true risk": sizes.scatter(table["mean_truth"], y, color="black", marker="x", s=14, zorder=3),
+    }
+    sizes.set(xscale="log", xlabel="risk")
+    sizes.set_yticks(y, [""] * len(y))
+    return finish(
+        figure,
+        "With exact 95% intervals. too_tight is holdout_knn with a quarter of its gap, and is meant to fail.",
+        legend,
+    )
+
+
+DRAW: dict[str, Callable[[Results], Figure]] = {
+    "sample_size": sample_size,
+    "lower_bound": lower_bound,
+    "weak_robustness": weak_robustness,
+    "coverage": coverage,
+}

@@ -1,0 +1,14 @@
+"""Experiments that test the theory on synthetic distributions. A config picks one with its `study` key."""
+
+from robml.studies.base import Study
+from robml.studies.coverage import Coverage
+from robml.studies.lower_bound import LowerBound
+from robml.studies.sample_size import SampleSize
+from robml.studies.weak_robustness import WeakRobustness
+
+STUDIES: dict[str, type[Study]] = {
+    "sample_size": SampleSize,
+    "lower_bound": LowerBound,
+    "weak_robustness": WeakRobustness,
+    "coverage": Coverage,
+}

@@ -1,0 +1,67 @@
+"""What the studies share: a grid of cells, each measured as one stored task."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from robml.errors import InputError
+from robml.experiment.identity import code_version, digest
+from robml.experiment.schema import MAX_TRIALS, BaseConfig
+from robml.experiment.tasks import Failure, Finished, Record, Setup, Task
+from robml.folder import Row
+
+
+class Study(BaseConfig):
+    """A subclass holds its config keys, and says what to measure and how to sum it up."""
+
+    study: str
+    TABLES: ClassVar[dict[str, list[str]]]
+    GRID_KEYS: ClassVar[set[str]]  # the keys that only say which cells there are
+
+    def grid(self) -> dict[str, Sequence[Any]]:
+        raise NotImplementedError
+
+    def measure(self, **cell: Any) -> list[Row]:
+        raise NotImplementedError
+
+    def summarize(self, measured: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        raise NotImplementedError
+
+
+def _measure(study: Study, cell: Row) -> Record:
+    return {"rows": study.measure(**cell)}
+
+
+class StudyPlan:
+    def __init__(self, config: Study) -> None:
+        self.config = config
+        if (count := math.prod(map(len, config.grid().values()))) > MAX_TRIALS:
+            raise InputError(f"the plan has {count:,} trials, over the limit of {MAX_TRIALS:,}")
+
+    def setup(self) -> Setup:
+        return Setup(code_version(), self.config)
+
+    def tasks(self, table_order: bool = False) -> Iterator[Task]:
+        grid = self.config.grid()
+        common = digest(code_version(), self.config.model_dump(exclude={"name", "time_limit", *self.config.GRID_KEYS}))
+        for values in itertools.product(*grid.values()):
+            cell = dict(zip(grid, values, strict=True))
+            yield Task(digest(common, cell), cell, _measure, (cell,))
+
+    def columns(self) -> dict[str, list[str]]:
+        return self.config.TABLES
+
+    def rows(self, finished: Iterable[Finished]) -> Iterator[tuple[str, Row]]:
+        records = ((task, record) for task, record in finished if not isinstance(record, Failure))
+        measured = pd.DataFrame([task.labels | row for task, record in records for row in record["rows"]])
+        for table, frame in self.config.summarize(measured).items() if len(measured) else []:
+            yield from ((table, row) for row in frame.to_dict("records"))
+
+    def manifest(self) -> dict[str, Any]:
+        return {"study": self.config.study}
+
+    def remarks(self) -> list[str]:
+        return []

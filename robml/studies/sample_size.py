@@ -1,0 +1,107 @@
+"""The measured gap between training and true loss, against rows, columns and the cap on d."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+import scipy.stats
+from pydantic import Field
+
+from robml.certificate.quantities import Points, Settings
+from robml.experiment.identity import rng_for
+from robml.experiment.schema import Distinct, Repeats
+from robml.folder import Row
+from robml.learners.clipped import ClippedMetric
+from robml.studies.base import Study
+from robml.studies.gaussians import estimated_risk, two_gaussians
+
+CELL = ["noise", "cap", "features", "rows"]
+# The exponents of Verma & Branson's Theorem 1, and of their Lemma 5.
+RATES = {"uncapped": {"rows": -0.5, "features": 0.5}, "capped": {"rows": -0.5, "features": 0.0, "cap": 0.5}}
+
+
+class SampleSize(Study):
+    rows: Distinct[Annotated[int, Field(ge=4, le=100_000)]] = [25, 50, 100, 200, 400]
+    features: Distinct[Annotated[int, Field(ge=2, le=2000)]] = [4, 16, 64]
+    caps: Distinct[Annotated[float, Field(ge=1)]] = [1.0, 4.0, np.inf]
+    noise: Distinct[Literal["fixed_radius", "unit_columns"]] = ["fixed_radius", "unit_columns"]
+    repeats: Repeats = 20
+    fresh_rows: Annotated[int, Field(ge=100, le=200_000)] = 20_000
+
+    GRID_KEYS: ClassVar[set[str]] = {"rows", "features", "caps", "noise", "repeats"}
+    TABLES: ClassVar[dict[str, list[str]]] = {
+        "sample_size": [*CELL, "training_loss", "true_loss", "gap", "gap_se", "complexity", "n"],
+        "slopes": [
+            "noise",
+            "learner",
+            "variable",
+            "slope",
+            "ci_low",
+            "ci_high",
+            "paper_rate",
+            "cells",
+            "cells_left_out",
+        ],
+    }
+
+    def grid(self) -> dict[str, Sequence[Any]]:
+        return {
+            "repeat": range(self.repeats),
+            "noise": self.noise,
+            "features": self.features,
+            "rows": self.rows,
+            "cap": self.caps,
+        }
+
+    def measure(self, **cell: Any) -> list[Row]:
+        n, p = cell["rows"], cell["features"]
+        # The bounds hold the radius fixed as columns are added; real noise columns make it grow.
+        spread = 1.0 / np.sqrt(p - 1) if cell["noise"] == "fixed_radius" else 1.0
+        rng = rng_for(self.study, self.seed, cell["repeat"], n, p)
+        train, fresh = two_gaussians(rng, n, p, spread), two_gaussians(rng, self.fresh_rows, p, spread)
+        learner = ClippedMetric(max_complexity=cell["cap"] if cell["cap"] < np.inf else None, standardize=False).fit(
+            *train
+        )
+        training = Points(learner.transform(train.X), train.codes).pair_mean(Settings().clipped_pair)
+        true = estimated_risk(learner.transform(fresh.X), fresh.codes)
+        return [
+            {"training_loss": training, "true_loss": true, "gap": true - training, "complexity": learner.complexity_}
+        ]
+
+    def summarize(self, measured: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        groups = measured.drop(columns="repeat").groupby(CELL)
+        cells = groups.mean().assign(gap_se=groups["gap"].sem(), n=groups.size()).reset_index()
+        kinds = np.where(np.isinf(cells["cap"]), "uncapped", "capped")
+        slopes = [
+            {"noise": noise, "learner": kind, **row}
+            for (noise, kind), part in cells.groupby([cells["noise"], kinds])
+            for row in fit_slopes(part, RATES[kind])
+        ]
+        return {"sample_size": cells, "slopes": pd.DataFrame(slopes)}
+
+
+def fit_slopes(cells: pd.DataFrame, rates: dict[str, float]) -> list[Row]:
+    """One least-squares fit of ln gap on the logarithms of all the variables. A mean gap ≤ 0 has no logarithm."""
+    used = cells[cells["gap"] > 0]
+    names = [name for name in rates if used[name].nunique() > 1]
+    design = np.column_stack([np.ones(len(used)), np.log(used[names].to_numpy(float))])
+    freedom = len(used) - design.shape[1]
+    if not names or freedom < 1 or np.linalg.matrix_rank(design) < design.shape[1]:
+        return []
+    slopes, residual = np.linalg.lstsq(design, np.log(used["gap"]))[:2]
+    widths = scipy.stats.t.ppf(0.975, freedom) * np.sqrt(
+        residual / freedom * np.linalg.inv(design.T @ design).diagonal()
+    )
+    counts = {"cells": len(used), "cells_left_out": len(cells) - len(used)}
+    return [
+        {
+            "variable": name,
+            "slope": slope,
+            "ci_low": slope - width,
+            "ci_high": slope + width,
+            "paper_rate": rates[name],
+            **counts,
+        }
+        for name, slope, width in zip(names, slopes[1:], widths[1:], strict=True)
+    ]
