@@ -67,6 +67,7 @@ def pseudo_robustness(evidence: Evidence) -> Finding:
     options = []
     for gamma in radius * np.array(GAMMA_GRID):
         variations = 4.0 * gamma * np.minimum(lengths + gamma * space.norm, 2.0 * radius * space.norm)
+        variations[0] = 0.0
         best = int(np.argmin(shares * (variations - loss_bound)))
         bound = bounds.pseudo_robustness(
             rows=n,
@@ -83,7 +84,7 @@ def pseudo_robustness(evidence: Evidence) -> Finding:
 
 
 def _length_distribution(images: Array) -> tuple[Array, Array]:
-    """Thresholds on ‖M(xᵢ − xⱼ)‖, and the share of ordered pairs at or below each. Any thresholds are valid."""
+    """Thresholds on ‖M(xᵢ − xⱼ)‖, and the share of ordered pairs at or below each; the first counts none."""
     images = images - images.mean(axis=0)
     n, norms = len(images), squared_norms(images)
 
@@ -97,4 +98,4 @@ def _length_distribution(images: Array) -> tuple[Array, Array]:
     counts = np.arange(len(squares), 0, -step)[::-1].copy()
     for part in map_in_order(lambda rows: np.searchsorted(sorted_block(rows), thresholds, side="right"), others):
         counts += part
-    return np.sqrt(np.append(thresholds, np.inf)), np.append(counts / n**2, 1.0)
+    return np.sqrt(np.r_[0.0, thresholds, np.inf]), np.r_[0.0, counts / n**2, 1.0]

@@ -62,7 +62,7 @@ def _answer(function: Callable[..., Any], given: dict[str, Any]) -> Answer:
     inputs = {name: value for name, value in given.items() if value is not None}
     if function.__name__ in STATEMENTS:
         statement: Statement = function(**inputs)
-        return asdict(statement), [f"{statement.number:.6g}"] * (statement.number is not None) + [statement.text]
+        return asdict(statement), ([f"{statement.number:.6g}"] if statement.number else []) + [statement.text]
     if "epsilon" in inputs:
         return _size(function, inputs.pop("epsilon"), inputs)
     if size_input(function) not in inputs:

@@ -16,12 +16,16 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _PLAIN = {mark: str.maketrans({mark: ".", **dict.fromkeys(other + _GROUPS)}) for mark, other in (".,", ",.")}
+_ACCOUNTING = re.compile(r"^(?:\((.+)\)|(.+)-)$")  # (1.5) and 1.5- are negative
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 UNIT = re.compile(r"[$€£¥%]")
 
 
 def number(cell: str, decimal: str) -> float | None:
     """The cell's value with this decimal mark, allowing grouped thousands; None if it is not a number."""
     cell = cell.replace("\u2212", "-")
+    if cell.endswith((")", "-")):
+        cell = _ACCOUNTING.sub(r"-\1\2", cell)
     return float(cell.translate(_PLAIN[decimal])) if _NUMBERS[decimal].fullmatch(cell) else None
 
 

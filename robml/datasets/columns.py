@@ -11,7 +11,7 @@ import numpy as np
 
 from robml.datasets.cells import MISSING, MISSING_AMONG_NUMBERS, UNIT, is_number, number
 from robml.datasets.options import TableOptions
-from robml.errors import InputError, brief
+from robml.errors import InputError, brief, listed
 from robml.numerics import Array
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|index)|row[ _.]?(number|no|name)s?|unnamed: 0)|.*[a-z]I[dD]")
@@ -124,3 +124,11 @@ def may_identify_rows(column: Column) -> bool:
         return False
     rising = bool(np.all(np.diff(present) > 0))
     return rising or (len(np.unique(present)) >= 0.85 * len(present) and bool(np.median(present) >= 1e5))
+
+
+def near_twins(column: Column) -> list[str]:
+    """A warning if some categories look like one, spelt in two ways."""
+    plain = {level: unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in column.levels or []}
+    counts = Counter(plain.values())
+    twins = [repr(level) for level, spelling in plain.items() if counts[spelling] > 1]
+    return [f"in {column.name!r}, {listed(twins)} differ only in spelling, and are kept apart"] if twins else []

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from robml.datasets.cells import MISSING, is_number, is_word
+from robml.datasets.cells import MISSING, SPREADSHEET_ERRORS, is_number, is_word
 from robml.datasets.grid import Grid, Record
 from robml.datasets.options import TableOptions
 from robml.datasets.source import check_cells
@@ -57,7 +57,7 @@ def split_lines(
     def feed() -> Iterator[str]:
         nonlocal start
         for number, line in lines:
-            if not start and line.lstrip().startswith(marks) and not line.startswith("#N/A"):
+            if not start and line.lstrip().startswith(marks) and not line.startswith(SPREADSHEET_ERRORS):
                 comments.append((number, line))
                 continue
             start = start or number

@@ -1,10 +1,8 @@
 """The label column, checked and turned into class codes."""
 
-from collections import Counter
-
 import numpy as np
 
-from robml.datasets.columns import Column
+from robml.datasets.columns import Column, near_twins
 from robml.errors import InputError, listed
 from robml.numerics import Array
 
@@ -27,9 +25,7 @@ def class_codes(label: Column, lines: list[int], warnings: list[str]) -> tuple[A
         warnings.append(
             f"in column {label.name!r}, a class this small is missing from parts of a split: {listed(small)}"
         )
-    spellings = Counter(name.casefold() for name in names)
-    if twins := [repr(name) for name in names if spellings[name.casefold()] > 1]:
-        warnings.append(f"classes {listed(twins)} differ only in case, and are kept apart")
+    warnings += near_twins(label)
     return np.argsort(order)[inverse], names
 
 

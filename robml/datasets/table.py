@@ -8,7 +8,7 @@ import numpy as np
 
 from robml.datasets.arff import is_arff, read_arff
 from robml.datasets.cells import MISSING_AMONG_NUMBERS, is_number
-from robml.datasets.columns import Column, ColumnReader, identifies_rows, may_identify_rows, missing_cells
+from robml.datasets.columns import Column, ColumnReader, identifies_rows, may_identify_rows, missing_cells, near_twins
 from robml.datasets.dataset import Dataset
 from robml.datasets.delimited import read_delimited
 from robml.datasets.encoding import MAX_LEVELS
@@ -89,7 +89,7 @@ def _to_dataset(grid: Grid, options: TableOptions) -> Dataset:
     if not records:
         raise InputError(f"the label column {names[label]!r} is empty; check `label`")
     if unlabelled := [record.line for record in grid.records if record.cells[label] in missing]:
-        warnings.append(f"{len(unlabelled)} rows with no label are left out: line {listed(unlabelled)}")
+        warnings.append(f"rows with no label are left out: {len(unlabelled)} (line {listed(unlabelled)})")
     lines, cells = ([r.line for r in records], list[Sequence[str]](zip(*(r.cells for r in records), strict=True)))
     reader = ColumnReader(cells, lines, options, semicolons=grid.layout.get("delimiter") == "semicolon")
     target = reader.read(label, names[label], label in forced or label in grid.nominal, is_label=True)
@@ -138,6 +138,7 @@ def _is_feature(column: Column, screened: bool, notes: list[str], warnings: list
         return False
     if screened and may_identify_rows(column):
         warnings.append(f"{name} may be an id: it holds whole numbers that seldom repeat. If so, list it under `drop`")
+    warnings += near_twins(column)
     if 2 * empty > len(column.values):
         warnings.append(f"{name} is mostly empty: {empty} of {len(column.values)} cells are missing")
     if len(column.levels or []) > MAX_LEVELS:

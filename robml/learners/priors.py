@@ -5,21 +5,12 @@ from typing import Any
 import numpy as np
 
 from robml.errors import brief
+from robml.learners.relevance import f_statistics
 from robml.learners.sample import Sample
 from robml.learners.span import scale_free_factor
 from robml.numerics import Array
 
 _SLACK = 1e-9
-
-
-def f_statistics(X: Array, labels: Array) -> Array:
-    """Each column's variance between classes over its variance within them, up to a common factor."""
-    sizes = np.bincount(labels)
-    means = np.zeros((len(sizes), X.shape[1]))
-    np.add.at(means, labels, X / sizes[labels, None])
-    between = sizes @ (means - X.mean(axis=0)) ** 2
-    within = np.sum((X - means[labels]) ** 2, axis=0)
-    return between / np.maximum(within + 1e-14 * between, np.finfo(float).tiny)
 
 
 def checked_prior(prior: Any, n_features: int) -> Array:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from robml.bounds import compression
 from robml.errors import brief
 from robml.learners.arguments import check_count, check_number
-from robml.learners.priors import f_statistics
+from robml.learners.relevance import f_statistics
 from robml.learners.sample import column_scales, read_labelled, read_rows, varying_columns
 from robml.learners.solvers.prototype_search import PrototypeSearch
 from robml.numerics import Array

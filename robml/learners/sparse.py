@@ -9,9 +9,10 @@ from robml.learners.arguments import check_choice, check_flag, check_number
 from robml.learners.base import MetricLearner
 from robml.learners.losses.laplacian import evaluate
 from robml.learners.losses.soft_neighbors import SoftNeighborLoss
+from robml.learners.relevance import ChanceCharge
 from robml.learners.sample import Sample, column_scales
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.diagonal import minimize_diagonal
+from robml.learners.solvers.diagonal import drop_weak_columns, minimize_diagonal
 from robml.learners.solvers.factored import factored_objective
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
@@ -27,11 +28,14 @@ def auto_strength(n_rows: int, n_features: int) -> float:
 class SparseMetric(MetricLearner):
     """Minimise the soft leave-one-out error plus strength·Σw over M = diag(w), w ≥ 0: the best of three starts.
 
+    Among many columns some fit by chance, so keeping k of the q that fail an F test is also charged
+    column_price·ln C(q, k)/rows.
     `transform` returns the kept columns, heaviest first, each times the root of its weight.
 
     Parameters
     ----------
     strength : the cost of a unit of weight; "auto" is 0.12·√(ln(features + 1)/rows).
+    column_price : the weight of that charge, which `objective_` leaves out; 0 turns it off.
     refine : go on to learn a full matrix on the kept columns, with strength·tr(M) as its cost.
     standardize : scale the columns on the training rows, and fold the scaling into `components_`. Without it,
         a column in large units is cheap to keep.
@@ -49,12 +53,14 @@ class SparseMetric(MetricLearner):
         self,
         strength: float | str = "auto",
         refine: bool = False,
+        column_price: float = 0.25,
         standardize: bool = True,
         max_iter: int = 2000,
         tol: float = 1e-6,
     ) -> None:
         self.strength = strength
         self.refine = refine
+        self.column_price = column_price
         self.standardize = standardize
         self.max_iter = max_iter
         self.tol = tol
@@ -64,6 +70,7 @@ class SparseMetric(MetricLearner):
             check_choice("strength, unless it is a number,", self.strength, "auto")
         else:
             check_number("strength", self.strength)
+        check_number("column_price", self.column_price)
         check_flag("refine", self.refine)
 
     def _floats_needed(self, n_rows: int, n_features: int) -> float:
@@ -82,14 +89,17 @@ class SparseMetric(MetricLearner):
         spread = np.ones(p) if self.standardize else column_scales(sample.X)
         X, labels = sample.X if self.standardize else sample.X / spread, sample.labels
         costs = self.strength_ / spread**2
+        charge = ChanceCharge(X, labels, float(self.column_price))
         if n <= SEARCH_ROWS:
             loss = SoftNeighborLoss(labels, n)
-            found = self._best_start(loss, X, costs)
+            found = self._best_start(loss, X, costs, charge)
         else:
             # Any leading part of this order is a random sample, and it is the same at every fit.
             order = np.random.default_rng(0).permutation(n)
             X, labels = X[order], labels[order]
-            found = self._best_start(SoftNeighborLoss(labels[:SEARCH_ROWS], SEARCH_ROWS), X[:SEARCH_ROWS], costs)
+            found = self._best_start(
+                SoftNeighborLoss(labels[:SEARCH_ROWS], SEARCH_ROWS), X[:SEARCH_ROWS], costs, charge
+            )
             loss = SoftNeighborLoss(labels, min(n, MAX_ANCHORS))
             found = self._follow(loss, X, [costs], found.point)
         weights = found.point / spread**2
@@ -104,14 +114,17 @@ class SparseMetric(MetricLearner):
         L[: len(kept), kept] = small / spread[kept]
         return replace(found, point=L)
 
-    def _best_start(self, loss: SoftNeighborLoss, X: Array, costs: Array) -> Solution:
+    def _best_start(self, loss: SoftNeighborLoss, X: Array, costs: Array, charge: ChanceCharge) -> Solution:
         """Small weights find columns that matter alone; larger ones, charged gently, those that matter jointly."""
         p, ramp = X.shape[1], [costs / 10, costs / 3, costs]
         starts = [(1 / p, [costs]), (1 / math.sqrt(p), ramp), (3 / math.sqrt(p), ramp)]
         fits = [self._follow(loss, X, path, np.full(p, weight)) for weight, path in starts]
-        least = min(fit.objective for fit in fits)
+        # A start that ends with no column at all has learned nothing, however cheaply.
+        fits = [fit for fit in fits if fit.point.any()] or fits
+        totals = np.array([fit.objective + charge(np.flatnonzero(fit.point)) for fit in fits])
         # Starts that reach one optimum differ by rounding, which must not choose between them.
-        return next(fit for fit in fits if fit.objective <= least + 100 * self.tol)
+        best = fits[int(np.argmax(totals <= totals.min() + 100 * self.tol))]
+        return drop_weak_columns(loss, X, costs, best, charge, int(self.max_iter), self.tol)
 
     def _follow(self, loss: SoftNeighborLoss, X: Array, path: list[Array], w: Array) -> Solution:
         n_iter = 0

@@ -9,8 +9,9 @@ from robml.numerics.blocks import row_blocks, squared_norms
 from robml.numerics.compiled import compiled
 from robml.numerics.threads import map_in_order
 
-FIRST_PER_ROW = 16
-MAX_PAIRS = 16_000_000
+MAX_PAIRS = 20_000_000
+# Rows a little beyond a margin are taken too, as the next steps may bring them inside it.
+REACH = 1.2
 PARTS = 8
 
 
@@ -18,34 +19,28 @@ class ImpostorSet:
     """The pairs (row, impostor) seen near a margin so far. It only grows, so rounds cannot cycle."""
 
     def __init__(self, loss: MarginLoss) -> None:
-        self._loss, self._per_row = loss, FIRST_PER_ROW
-        self._pairs = np.empty(0, np.int64)
-
-    @property
-    def overflowed(self) -> bool:
-        return max(len(self._pairs), self._per_row * self._loss.n_anchors) > MAX_PAIRS
+        self._loss, self._pairs = loss, np.empty(0, np.int64)
+        self._starts = np.zeros(loss.n_anchors + 1, np.int64)
 
     def scan(self, Z: Array, smoothing: float) -> bool:
-        """Look at every pair and add each row's nearest impostors. True if no violation was left out."""
+        """Look at every pair, and add those near a margin. False if they are too many to hold."""
         loss, n, half_norms = self._loss, len(Z), 0.5 * squared_norms(Z)
-        # The first scan takes far impostors too: with none at all, the map would shrink to nothing.
-        reach = 1.25 if len(self._pairs) else 1e100
         columns = np.ascontiguousarray(Z.T)
 
-        def search(rows: slice) -> tuple[Array, bool]:
-            return _nearest_impostors(
-                Z[rows] @ columns, half_norms, rows.start, loss.labels, loss.edges, loss.targets,
-                1.0 + smoothing / 2, reach, self._per_row,
+        def search(rows: slice) -> Array:
+            return _near_margins(
+                Z[rows] @ columns, half_norms, rows.start, loss.labels, loss.targets, 1.0 + smoothing / 2,
+                self._starts, self._pairs,
             )  # fmt: skip
 
-        found = list(map_in_order(search, row_blocks(n, n)))
-        pairs = np.concatenate([self._pairs, *(part for part, _ in found)])
-        pairs.sort()
-        self._pairs = pairs[np.concatenate(([True], pairs[1:] != pairs[:-1]))]
+        found, count = [], 0
+        for part in map_in_order(search, row_blocks(n, n)):
+            found.append(part)
+            if (count := count + len(part)) > MAX_PAIRS:
+                return False
+        self._pairs = np.concatenate(found)
         self._starts = np.searchsorted(self._pairs, np.arange(n + 1) * n)
-        complete = all(whole for _, whole in found)
-        self._per_row *= 1 if complete else 4
-        return complete
+        return True
 
     def evaluate(self, Z: Array, smoothing: float) -> Evaluation:
         loss, cuts = self._loss, np.linspace(0, len(Z), PARTS + 1).astype(int)
@@ -62,58 +57,31 @@ class ImpostorSet:
 
 
 @compiled
-def _nearest_impostors(
-    products: Array, half_norms: Array, start: int, labels: Array, edges: Array, targets: Array,
-    margin: float, reach: float, most: int,
-) -> tuple[Array, bool]:  # fmt: skip
-    n, count, complete = len(labels), 0, True
-    pairs = np.empty(len(products) * min(most, n), np.int64)
-    keys, found = np.empty(2 * most), np.empty(2 * most, np.int64)
+def _near_margins(
+    products: Array, half_norms: Array, start: int, labels: Array, targets: Array, margin: float, starts: Array,
+    known: Array,
+) -> Array:  # fmt: skip
+    """The block's known and new pairs, each as row·n + impostor, rising."""
+    n, count = len(labels), 0
+    pairs = np.empty(products.size, np.int64)
     for r in range(len(products)):
-        # Distances are compared as key = d/2 − |z_i|²/2, which takes one subtraction.
-        i, row, edge = start + r, products[r], 0.0
+        # Distances are compared as key = d/2 − |zᵢ|²/2, which takes one subtraction.
+        i, keys, edge, nearest = start + r, products[r], 0.0, np.inf
         for j in targets[i]:
             if j >= 0:
-                edge = max(edge, margin / 2 + half_norms[i] + half_norms[j] - row[j])
-        limit, edge, held = reach * edge - half_norms[i], edge - half_norms[i], 0
-        for low, high in ((0, edges[labels[i]]), (edges[labels[i] + 1], n)):
-            norms_part, row_part = half_norms[low:high], row[low:high]
-            for j in range(high - low):
-                if norms_part[j] - row_part[j] < limit:
-                    keys[held], found[held] = norms_part[j] - row_part[j], low + j
-                    held += 1
-                    if held == 2 * most:
-                        limit, held = _keep_smallest(keys, found, held, most), most
-        if held > most:
-            limit, held = _keep_smallest(keys, found, held, most), most
-        complete = complete and limit >= edge
-        for place in range(held):
-            pairs[count + place] = i * n + found[place]
-        count += held
-    return pairs[:count].copy(), complete
-
-
-@compiled
-def _keep_smallest(keys: Array, found: Array, held: int, most: int) -> float:
-    """Quickselect: move the `most` smallest keys to the front, and return the next one."""
-    low, high = 0, held - 1
-    while low < high:
-        pivot, a, b = keys[(low + high) // 2], low, high
-        while a <= b:
-            while keys[a] < pivot:
-                a += 1
-            while keys[b] > pivot:
-                b -= 1
-            if a <= b:
-                keys[a], keys[b], found[a], found[b] = keys[b], keys[a], found[b], found[a]
-                a, b = a + 1, b - 1
-        if most <= b:
-            high = b
-        elif most >= a:
-            low = a
-        else:
-            break
-    return keys[most]
+                edge = max(edge, margin / 2 + half_norms[i] + half_norms[j] - keys[j])
+        for j in range(n):
+            keys[j] = half_norms[j] - keys[j] if labels[j] != labels[i] else np.inf
+            nearest = min(nearest, keys[j])
+        # The nearest impostor always counts: with none at all, the map would shrink to nothing.
+        limit = max(REACH * edge - half_norms[i], nearest)
+        for place in range(starts[i], starts[i + 1]):
+            keys[known[place] - i * n] = -np.inf
+        for j in range(n):
+            if keys[j] <= limit:
+                pairs[count] = i * n + j
+                count += 1
+    return pairs[:count].copy()
 
 
 @compiled

@@ -19,6 +19,17 @@ class MarginLoss:
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
         return _margins(values, start, self.labels, self.edges, self.targets, self.pull, self.push, smoothing)
 
+    def sample(self, n_anchors: int) -> tuple[Array, "MarginLoss"]:
+        """Some rows with their targets, and an estimate of this loss from them alone."""
+        able = np.flatnonzero(self.targets[:, 0] >= 0)
+        anchors = np.random.default_rng(0).permutation(able)[:n_anchors]
+        chosen = self.targets[anchors]
+        rows = np.union1d(anchors, chosen[chosen >= 0])
+        targets = np.full((len(rows), chosen.shape[1]), -1)
+        targets[np.searchsorted(rows, anchors)] = np.where(chosen >= 0, np.searchsorted(rows, chosen), -1)
+        weight, thinning = len(able) / len(anchors), len(self.labels) / len(rows)
+        return rows, MarginLoss(self.labels[rows], targets, weight * self.pull, weight * thinning * self.push)
+
 
 @compiled
 def _push(distances: Array, weights: Array, edge: float, smoothing: float, push: float) -> tuple[float, float, float]:

@@ -15,8 +15,8 @@ from robml.learners.losses.laplacian import evaluate, exact_value
 from robml.learners.penalties import Norm
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import factored_objective, trim
+from robml.learners.solvers.pruning import prune
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import factor
 from robml.numerics import Array
 
 MAX_ROUNDS = 200
@@ -104,18 +104,10 @@ class ConvexSolver:
         L = K @ self.whitening
         M = L.T @ L
         shifted, self.multiplier = self._pressure(M)
-        dense = self._exact(M, L)
         if self.norm.rotation_invariant or self.strength == 0:
-            return M, dense
-        # Zero all that the norm calls for or, while that costs too much, only the smallest of them.
-        root = np.sqrt(np.mean(self.X * self.X, axis=0))
-        sizes = np.abs(M) * np.outer(root, root)
-        for threshold in (math.inf, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8):
-            sparse, L = _with_zeros(M, (shifted == self.multiplier) & (sizes <= threshold * max(sizes.max(), 1e-300)))
-            value = self._exact(sparse, L)
-            if value <= dense * (1.0 + 0.2 * accuracy):
-                return sparse, value
-        return M, dense
+            return M, self._exact(M, L)
+        spreads = np.mean(self.X * self.X, axis=0)
+        return prune(L, shifted == self.multiplier, spreads, self._exact, 0.1 * accuracy)
 
     def _exact(self, M: Array, L: Array) -> float:
         return exact_value(self.loss, self.X @ L.T) + self.strength * self.norm.value(M)
@@ -146,22 +138,3 @@ class ConvexSolver:
         values, vectors = np.linalg.eigh(-slope)
         covers = [(vectors * np.maximum(values, 0.0)) @ vectors.T, max(values[-1], 0.0) * np.eye(len(values))]
         return 1.0 / max(1.0, min(self.norm.dual(self.multiplier + cover) for cover in covers))
-
-
-def _with_zeros(M: Array, zero: Array) -> tuple[Array, Array]:
-    """M with those entries at 0 and its diagonal raised just enough to stay semidefinite, and its factor."""
-    used = np.flatnonzero(~zero.diagonal() & (M.diagonal() > 0))
-    sparse, L = np.zeros_like(M), np.zeros((max(len(used), 1), len(M)))
-    if used.size:
-        block = np.where(zero | zero.T, 0.0, M)[np.ix_(used, used)]
-        root = np.sqrt(block.diagonal())
-        values, vectors = np.linalg.eigh(block / np.outer(root, root))
-        negative = (vectors * root[:, None]) * np.sqrt(np.maximum(-values, 0.0))
-        # Either raise suffices: a multiple of the diagonal, or diagonal dominance over the negative part.
-        raises = (max(-values[0], 0.0) * root**2, np.abs(negative @ negative.T).sum(axis=1))
-        block += np.diag(min(raises, key=np.sum))
-        sparse[np.ix_(used, used)] = block
-        part = factor(block / np.outer(root, root)) * root
-        L = L[: len(part)]
-        L[:, used] = part
-    return sparse, L

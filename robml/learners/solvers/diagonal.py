@@ -4,7 +4,8 @@ import numpy as np
 import scipy.optimize
 
 from robml.learners.losses import Loss
-from robml.learners.losses.laplacian import evaluate
+from robml.learners.losses.laplacian import evaluate, exact_value
+from robml.learners.relevance import ChanceCharge
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
 
@@ -44,3 +45,30 @@ def minimize_diagonal(loss: Loss, X: Array, costs: Array, start: Array, max_iter
         if settled and gain <= tol:
             return Solution(w, value, n_iter, Outcome.CONVERGED)
     return Solution(w, value, n_iter, Outcome.OUT_OF_ITERATIONS)
+
+
+def drop_weak_columns(
+    loss: Loss, X: Array, costs: Array, found: Solution, charge: ChanceCharge, max_iter: int, tol: float
+) -> Solution:
+    """Backward elimination of the charged columns that do not earn their charge. The last column always stays."""
+    kept, w, value, n_iter = np.flatnonzero(found.point), found.point[found.point > 0], found.objective, found.n_iter
+    outcome, batch = found.outcome, len(kept)
+    while len(kept) > 1 and charge(kept) > 0 and outcome is Outcome.CONVERGED:
+        columns, suspects = np.take(X, kept, axis=1), np.flatnonzero(charge.suspects[kept])
+        without = w * (1.0 - np.eye(len(w))[suspects])
+        harm = np.array([exact_value(loss, columns * np.sqrt(row)) + costs[kept] @ row for row in without]) - value
+        # Columns can stand in for each other, so only half of the weak ones go before the rest are refitted.
+        batch = max(1, min(batch, int(np.sum(harm < charge(kept) / len(suspects))) // 2))
+        stay = np.delete(np.arange(len(kept)), suspects[np.argsort(harm, kind="stable")[:batch]])
+        trial = minimize_diagonal(loss, columns[:, stay], costs[kept[stay]], w[stay], max_iter, tol)
+        fewer = kept[stay][trial.point > 0]
+        if fewer.size and trial.objective + charge(fewer) < value + charge(kept):
+            kept, w, value, outcome = fewer, trial.point[trial.point > 0], trial.objective, trial.outcome
+        elif batch == 1:
+            break
+        else:
+            batch //= 2
+        n_iter += trial.n_iter
+    weights = np.zeros_like(found.point)
+    weights[kept] = w
+    return Solution(weights, value, n_iter, outcome)

@@ -1,6 +1,7 @@
 """LMNN's solver: L-BFGS on L through ever sharper hinges, dropping directions as they die."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,14 @@ from robml.learners.losses.margin import MarginLoss
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import Penalty, factored_objective, preconditioner, squared_frobenius, trim
 from robml.learners.solvers.solution import Outcome, Solution
+from robml.learners.solvers.spectral_cap import SpectralCap
 from robml.learners.span import Span, squared_singular_values
 from robml.numerics import Array
 
 WORKING_SET_ROWS = 1024
 OBJECTIVE_FLOOR = 0.1
 TRIM_EVERY = 25
+ROUGH_ANCHORS = 500
 
 
 class LargeMarginSolver:
@@ -30,22 +33,51 @@ class LargeMarginSolver:
 
     def solve(self, n_components: int | None, sigma_max: float | None) -> Solution:
         """L in the span's coordinates."""
-        L, smoothing = self._start(), 1.0
-        while True:
-            # The rounded hinge is off by about smoothing², so that is how sharp it has to get.
-            last = smoothing**2 <= 4.0 * self.tol
-            L = self._descend(L, smoothing, thorough=last)
-            if n_components is not None and len(L) > n_components:
-                L = self._trim(L, n_components)
-            elif last or self.outcome is not Outcome.CONVERGED or self._is_solved():
-                break
-            else:
-                smoothing /= 4.0
-        if sigma_max is not None:
-            L = self._cap(L, smoothing, sigma_max, n_components)
+
+        def descend(L: Array, smoothing: float) -> Array:
+            L = self._descend(L, smoothing, thorough=self._is_sharp(smoothing))
+            return descend(self._trim(L, n_components), smoothing) if n_components and len(L) > n_components else L
+
+        L = self._sharpen(descend, *((self._rough_answer(), 0.25) if self.impostors else (self._start(), 1.0)))
+        if sigma_max is not None and squared_singular_values(L * self.scaling)[-1] > sigma_max**2:
+            L = self._cap(L, sigma_max, n_components)
         if sigma_max is not None or self.outcome is not Outcome.CONVERGED:
             self.impostors = None  # the working set was not checked at this L
-        return Solution(L * self.scaling, self._objective(0.0)(L)[0], self.n_iter, self.outcome)
+        return Solution(L * self.scaling, self._exact(L), self.n_iter, self.outcome)
+
+    def _rough_answer(self) -> Array:
+        """The optimum for a sample of rows, from which the working set starts small."""
+        rows, loss = self.loss.sample(ROUGH_ANCHORS)
+        objective = factored_objective(self.rows[rows], lambda Z: evaluate(loss, Z, Z, 1.0), *self.penalties)
+        found = lbfgs.minimize(objective, self._start(), self.max_iter // 2, 3.0 * self.tol, OBJECTIVE_FLOOR)
+        self.n_iter = found.n_iter
+        L = self._trim(np.vstack([found.point, self._spare(0.05 * min(1.0, found.objective))]))
+        self._scan(L, 0.25)
+        return L
+
+    def _scan(self, L: Array, smoothing: float) -> None:
+        if self.impostors and not self.impostors.scan(self.rows @ L.T, smoothing):
+            self.impostors = None  # every step then looks at all pairs, a block at a time
+
+    def _exact(self, L: Array) -> float:
+        return self._objective(0.0)(L)[0]
+
+    def _is_sharp(self, smoothing: float) -> bool:
+        # Where many margins are broken, the rounded hinge is off by about smoothing².
+        return smoothing**2 <= 4.0 * self.tol
+
+    def _sharpen(self, descend: Callable[[Array, float], Array], L: Array, smoothing: float) -> Array:
+        """Descend on ever sharper hinges. Where margins are just met, each gains a quarter of the last."""
+        value = math.inf
+        while True:
+            L = descend(L, smoothing)
+            if self.outcome is not Outcome.CONVERGED or self._is_solved():
+                return L
+            if self._is_sharp(smoothing / 4.0):
+                before, value = value, self._exact(L)
+                if self._is_sharp(smoothing) and before - value <= 2.0 * self.tol * (value + 0.2 * OBJECTIVE_FLOOR):
+                    return L
+            smoothing /= 4.0
 
     def _start(self) -> Array:
         """A multiple of the identity that puts target neighbours about one margin apart."""
@@ -70,8 +102,6 @@ class LargeMarginSolver:
 
     def _descend(self, L: Array, smoothing: float, *extra: Penalty, thorough: bool = True) -> Array:
         objective = self._objective(smoothing, *extra)
-        if self.impostors and self.n_iter == 0:
-            self.impostors.scan(self.rows @ L.T, smoothing)
         while self.n_iter < self.max_iter:
             steps = TRIM_EVERY * (1 if self.whitened else 4) if len(L) > 32 else self.max_iter
             found = lbfgs.minimize(objective, L, min(steps, self.max_iter - self.n_iter), self.tol, OBJECTIVE_FLOOR)
@@ -90,42 +120,28 @@ class LargeMarginSolver:
         if self.impostors is None:
             return True
         before = objective(L)[0]
-        complete = self.impostors.scan(self.rows @ L.T, smoothing)
-        if self.impostors.overflowed:
-            self.impostors = None
-            return False
-        return complete and objective(L)[0] - before <= tolerance * (before + OBJECTIVE_FLOOR)
+        self._scan(L, smoothing)
+        return objective(L)[0] - before <= tolerance * (before + OBJECTIVE_FLOOR)
 
-    def _cap(self, L: Array, smoothing: float, sigma_max: float, most: int | None) -> Array:
-        """Enforce σ_max(L) ≤ sigma_max by an augmented Lagrangian, if the free optimum breaks it."""
-        scaling = self.scaling / sigma_max
-        if squared_singular_values(L * scaling)[-1] <= 1.0:
-            return L
-        identity, multiplier = np.eye(len(scaling)), np.zeros((len(scaling), len(scaling)))
+    def _cap(self, L: Array, sigma_max: float, most: int | None) -> Array:
+        """Go on from a free optimum that breaks σ_max(L) ≤ sigma_max."""
+        cap = SpectralCap(self.scaling / sigma_max)
+        cap.stiffness = self._exact(cap.clip(L)) + OBJECTIVE_FLOOR
 
-        def clipped(L: Array) -> Array:
-            _, singular, axes = np.linalg.svd(L * scaling, full_matrices=False)
-            return np.minimum(singular, 1.0)[:, None] * axes / scaling
+        def descend(L: Array, smoothing: float) -> Array:
+            # The cap can call for directions that were dropped without it.
+            L, before = np.vstack([L, self._spare(1e-3 * smoothing)])[:most], math.inf
+            while True:
+                L = self._descend(L, smoothing, cap.penalty)
+                moved, force = cap.update(L)
+                if moved * force <= self.tol * (self._value + OBJECTIVE_FLOOR) and moved**2 <= self.tol:
+                    return L
+                if self.outcome is not Outcome.CONVERGED:
+                    return L
+                cap.stiffness, before = cap.stiffness * (2.0 if moved > 0.5 * before else 1.0), moved
 
-        def pressure(L: Array) -> Array:
-            unit = L * scaling
-            values, vectors = np.linalg.eigh(multiplier + stiffness * (unit.T @ unit - identity))
-            return (vectors[:, values > 0] * values[values > 0]) @ vectors[:, values > 0].T
+        return cap.clip(self._sharpen(descend, cap.clip(L), 1.0))
 
-        def barrier(L: Array) -> tuple[float, Array]:
-            force = pressure(L)
-            return float(np.vdot(force, force)) / (2.0 * stiffness), 2.0 * (L * scaling) @ force * scaling
-
-        objective = self._objective(smoothing)
-        stiffness = objective(clipped(L))[0] + OBJECTIVE_FLOOR
-        # The cap can call for directions that the free optimum had dropped.
-        spare = math.sqrt(0.01 / len(scaling)) * self._start()
-        L = clipped(np.vstack([clipped(L), spare]))[:most]
-        while self.outcome is Outcome.CONVERGED:
-            L = self._descend(L, smoothing, barrier)
-            force, value = pressure(L), objective(L)[0]
-            moved, multiplier = np.linalg.norm(force - multiplier) / stiffness, force
-            if moved * np.linalg.norm(force) <= self.tol * (value + OBJECTIVE_FLOOR) and moved**2 <= self.tol:
-                break
-            stiffness *= 2.0
-        return clipped(L)
+    def _spare(self, weight: float) -> Array:
+        """Faint rows in every direction: descent cannot bring back one that L has lost."""
+        return math.sqrt(weight) * self._start()
