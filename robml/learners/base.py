@@ -72,6 +72,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _to_user_units(self, L: Array, sample: Sample) -> Array:
         n_rows = max(len(L), self._n_outputs(len(sample.X), self.n_features_in_))
+        if L.shape == (n_rows, self.n_features_in_):
+            return L / sample.scale if self.standardize else L
         components = np.zeros((n_rows, self.n_features_in_))
         components[: len(L), sample.columns] = L / sample.scale
         return components

@@ -99,7 +99,7 @@ class ITML(MetricLearner):
             found = self._minimize(replace(problem, vectors=vectors), singular**2)
             return replace(found, point=found.point @ basis)
         size = points.shape[1]
-        if size <= min(len(points) - 1, len(problem.vectors)):
+        if size <= 1.25 * min(len(points) - 1, len(problem.vectors)):
             found = self._minimize(problem, np.ones(size))
             return found if G is None else replace(found, point=found.point @ G)
         # M differs from a multiple of the prior only within the span of the pairs.

@@ -12,7 +12,7 @@ from robml.learners.losses.soft_neighbors import SoftNeighborLoss
 from robml.learners.relevance import ChanceCharge
 from robml.learners.sample import Sample, column_scales
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.diagonal import drop_weak_columns, minimize_diagonal
+from robml.learners.solvers.diagonal import NARROW, drop_weak_columns, minimize_diagonal
 from robml.learners.solvers.factored import factored_objective
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
@@ -127,10 +127,13 @@ class SparseMetric(MetricLearner):
         return drop_weak_columns(loss, X, costs, best, charge, int(self.max_iter), self.tol)
 
     def _follow(self, loss: SoftNeighborLoss, X: Array, path: list[Array], w: Array) -> Solution:
-        n_iter = 0
+        # The early stages only screen columns for the last, so a wide table can afford single precision.
+        n_iter, rough = 0, X.astype(np.float32) if len(path) > 1 and X.shape[1] > NARROW else X
         for costs in path:
-            tol = self.tol if costs is path[-1] else 30 * self.tol
-            found = minimize_diagonal(loss, X, costs, w, int(self.max_iter) - n_iter, tol)
+            rows, tol = (X, self.tol) if costs is path[-1] else (rough, 30 * self.tol)
+            found = minimize_diagonal(
+                loss, rows, costs, w, int(self.max_iter) - n_iter, tol, thorough=costs is path[-1]
+            )
             w, n_iter = found.point, n_iter + found.n_iter
         return replace(found, n_iter=n_iter)
 

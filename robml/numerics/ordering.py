@@ -9,6 +9,8 @@ import numpy as np
 
 from robml.numerics import Array
 
+LEADING_COLUMNS = 40
+
 
 @dataclass(frozen=True)
 class Ordering:
@@ -26,7 +28,10 @@ def row_keys(X: Array) -> Array:
 
 
 def canonical_order(X: Array, codes: Array) -> Ordering:
-    ranks = np.unique(row_keys(X), return_inverse=True)[1]
+    # The leading columns nearly always settle the order, and a wide table's keys are slow to make.
+    distinct, ranks = np.unique(row_keys(X[:, :LEADING_COLUMNS]), return_inverse=True)
+    if len(distinct) < len(X) and X.shape[1] > LEADING_COLUMNS:
+        ranks = np.unique(row_keys(X), return_inverse=True)[1]
     by_code = np.lexsort((ranks, codes))
     groups = np.split(by_code, np.flatnonzero(np.diff(codes[by_code])) + 1)
     groups.sort(key=lambda rows: ranks[rows].tolist())

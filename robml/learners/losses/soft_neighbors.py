@@ -18,18 +18,35 @@ class SoftNeighborLoss:
 
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
         np.fill_diagonal(values[:, start:], np.inf)
-        np.subtract(values.min(axis=1, keepdims=True), values, out=values)
-        # The floor keeps subnormal numbers, which are very slow, out of the products that follow.
-        np.exp(np.maximum(values, -200.0, out=values), out=values)
-        return _soft_errors(values, start, self.labels, 1.0 / self.n_anchors), math.nan
+        return _soft_errors(values, values.min(axis=1), start, self.labels, 1.0 / self.n_anchors), math.nan
 
 
 @compiled
-def _soft_errors(odds: Array, start: int, labels: Array, share: float) -> float:
+def _decay(x: float) -> float:
+    """exp(−x) for x ≥ 0, within 1e-13, in a form that vectorises; the library's exp took half of a fit.
+
+    The floor at exp(−40) also keeps subnormal numbers, which are very slow, out of the products that follow.
+    """
+    t = min(x, 40.0) * (-1.0 / 64)
+    tail = 1 / 24 + t * (1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320))))
+    root = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * tail)))
+    root *= root
+    root *= root
+    root *= root
+    root *= root
+    root *= root
+    return root * root
+
+
+@compiled
+def _soft_errors(odds: Array, nearest: Array, start: int, labels: Array, share: float) -> float:
     total = 0.0
     for i in range(len(odds)):
         row, own = odds[i], labels[start + i]
         everyone = same = 0.0
+        least = nearest[i]
+        for j in range(row.size):
+            row[j] = _decay(row[j] - least)
         for j in range(row.size):
             everyone += row[j]
             same += row[j] if labels[j] == own else 0.0

@@ -16,35 +16,41 @@ NARROW = 48
 
 def diagonal_objective(w: Array, loss: Loss, X: Array, costs: Array) -> tuple[float, Array]:
     used = np.flatnonzero(w > 0)
-    Z = (X if len(used) == len(w) else np.take(X, used, axis=1)) * np.sqrt(w[used])
+    Z = (X if len(used) == len(w) else np.take(X, used, axis=1)) * np.sqrt(w[used]).astype(X.dtype)
     value, _, product = evaluate(loss, Z, X, 0.0)
     return value + float(costs @ w), np.einsum("ij,ij->j", X, product) + costs
 
 
-def minimize_diagonal(loss: Loss, X: Array, costs: Array, start: Array, max_iter: int, tol: float) -> Solution:
-    """Bounded L-BFGS, with a look at every column before stopping."""
+def minimize_diagonal(
+    loss: Loss, X: Array, costs: Array, start: Array, max_iter: int, tol: float, thorough: bool = True
+) -> Solution:
+    """Bounded L-BFGS. If `thorough`, it looks at every column before it stops."""
     w, n_iter, settled = start.copy(), 0, False
     value, gradient = diagonal_objective(w, loss, X, costs)
     while n_iter < max_iter:
         working = np.flatnonzero((w > 0) | (gradient < 0))
         if not working.size or (settled and not np.any((w == 0) & (gradient < -0.01 * costs))):
             return Solution(w, value, max(n_iter, 1), Outcome.CONVERGED)
-        steps = STEPS_WHILE_WIDE if len(working) > NARROW else max_iter
-        found = scipy.optimize.minimize(
-            diagonal_objective,
-            w[working],
-            args=(loss, np.take(X, working, axis=1), costs[working]),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=scipy.optimize.Bounds(0.0, np.inf),
-            options={"maxiter": min(steps, max_iter - n_iter), "ftol": tol, "gtol": 1e-3 * tol},
-        )
+        steps = min(STEPS_WHILE_WIDE if len(working) > NARROW else max_iter, max_iter - n_iter)
+        known = value, gradient[working]
+        found = _descend(loss, np.take(X, working, axis=1), costs[working], w[working], known, steps, tol)
         gain, settled = value - found.fun, found.status != 1
         w[working], n_iter = found.x, n_iter + max(found.nit, 1)
+        if settled and (gain <= tol or not thorough or len(working) == len(w)):
+            return Solution(w, float(found.fun), n_iter, Outcome.CONVERGED)
         value, gradient = diagonal_objective(w, loss, X, costs)
-        if settled and gain <= tol:
-            return Solution(w, value, n_iter, Outcome.CONVERGED)
     return Solution(w, value, n_iter, Outcome.OUT_OF_ITERATIONS)
+
+
+def _descend(
+    loss: Loss, X: Array, costs: Array, start: Array, at_start: tuple[float, Array], steps: int, tol: float
+) -> scipy.optimize.OptimizeResult:
+    def objective(w: Array) -> tuple[float, Array]:
+        return at_start if np.array_equal(w, start) else diagonal_objective(w, loss, X, costs)
+
+    options = {"maxiter": steps, "ftol": tol, "gtol": 1e-3 * tol}
+    bounds = scipy.optimize.Bounds(0.0, np.inf)
+    return scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
 
 
 def drop_weak_columns(

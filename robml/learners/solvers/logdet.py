@@ -10,13 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.optimize
 
+from robml.learners.solvers.bregman import DIVERGED, project_until_settled
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.span import factor
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
-
-# Contradictory hard limits drive the multipliers to infinity; past this, M has no digits left.
-DIVERGED = 1e9
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,9 @@ class Limits:
 def project_in_turn(problem: Limits, tol: float, max_iter: int) -> Solution:
     """Bregman projections from the identity (Davis et al., Algorithm 1). The point is M's factor."""
     M = np.eye(problem.vectors.shape[1])
-    n_iter, change = _sweep(M, problem.vectors, problem.signs, problem.limits, problem.gamma, tol, max_iter)
+    n_iter, change = project_until_settled(
+        M, problem.vectors, problem.signs, problem.limits, problem.gamma, tol, max_iter
+    )
     outcome = Outcome.STALLED if math.isnan(change) else Outcome.OUT_OF_ITERATIONS
     try:
         L = np.linalg.cholesky(M).T
@@ -118,40 +117,3 @@ def maximize_dual(problem: Limits, prior: Array, strength: float, tol: float, ma
         if n_iter >= max_iter or ftol < 1e-18:
             outcome = Outcome.OUT_OF_ITERATIONS if n_iter >= max_iter else Outcome.STALLED
             return Solution(L, objective, n_iter, outcome, abs(gap))
-
-
-@compiled
-def _sweep(
-    M: Array, vectors: Array, signs: Array, limits: Array, gamma: float, tol: float, max_iter: int
-) -> tuple[int, float]:
-    """Update M in place. Returns the sweeps made and the multipliers' last relative change."""
-    size, share, change = len(M), 1.0 / (1.0 + 1.0 / gamma), np.inf
-    multipliers, inverse_limits, image = np.zeros(len(signs)), 1.0 / limits, np.empty(size)
-    old_norm = 0.0
-    for sweep in range(1, max_iter + 1):
-        moved = squares = 0.0
-        for c in range(len(signs)):
-            v, length = vectors[c], 0.0
-            for i in range(size):
-                row, total = M[i], 0.0
-                for j in range(size):
-                    total += row[j] * v[j]
-                image[i] = total
-                length += total * v[i]
-            if not length > limits[c] / DIVERGED**2 or multipliers[c] * limits[c] > DIVERGED:
-                return sweep, np.nan
-            step = min(multipliers[c], signs[c] * share * (1.0 / length - inverse_limits[c]))
-            if step != 0.0:
-                multipliers[c] -= step
-                inverse_limits[c] += signs[c] * step / gamma
-                weight = signs[c] * step / (1.0 - signs[c] * step * length)
-                for i in range(size):
-                    row, scaled = M[i], weight * image[i]
-                    for j in range(size):
-                        row[j] += scaled * image[j]
-                moved += abs(step)
-            squares += multipliers[c] ** 2
-        change, old_norm = moved / max(np.sqrt(squares) + old_norm, 1e-300), np.sqrt(squares)
-        if change < tol:
-            return sweep, change
-    return max_iter, change

@@ -82,4 +82,5 @@ def save(figure: Figure, stem: Path) -> list[Path]:
     for path, metadata in zip(paths, ({"Software": None}, {"CreationDate": None}), strict=True):
         with replacing(path) as draft:
             figure.savefig(draft, format=path.suffix[1:], dpi=150, metadata=metadata)
+        figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
     return paths

@@ -1,0 +1,87 @@
+"""Data and small tools that several test files share."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+from sklearn.datasets import load_iris, load_wine
+from typer.testing import CliRunner
+
+import robml
+from robml.cli import app
+from robml.numerics.knn import NearestNeighbors
+
+ROOT = Path(__file__).resolve().parent.parent
+ROBML = [str(Path(sys.executable).with_name("robml"))]
+IRIS, WINE = load_iris(return_X_y=True), load_wine(return_X_y=True)
+LEARNERS = [
+    robml.LMNN,
+    robml.ITML,
+    robml.PairMetric,
+    robml.TripletMetric,
+    robml.ClippedMetric,
+    robml.NetMetric,
+    robml.SparseMetric,
+]
+
+
+def blobs(n=24, p=4, classes=3, seed=0, apart=1.0):
+    rng, y = np.random.default_rng(seed), np.arange(n) % classes
+    X = rng.normal(size=(n, p)) * rng.uniform(0.6, 1.6, p)
+    X[:, :2] += apart * rng.normal(size=(classes, 2))[y] * 1.5
+    return X, y
+
+
+def with_noise(X, columns, seed=0):
+    return np.hstack([X, np.random.default_rng(seed).normal(size=(len(X), columns))])
+
+
+def distances(X, M):
+    gaps = X[:, None] - X
+    return np.einsum("ijk,kl,ijl->ij", gaps, M, gaps)
+
+
+def knn(learner, X_train, y_train, X_test):
+    classes, codes = np.unique(y_train, return_inverse=True)
+    points, queries = (np.asarray(learner.transform(X)) for X in (X_train, X_test))
+    return classes[NearestNeighbors(points, codes, 3, getattr(learner, "similarity_", False)).predict(queries)]
+
+
+def odd_rows(learner, X, y):
+    """Fit on the even rows, and predict the odd ones."""
+    return knn(learner.fit(X[::2], y[::2]), X[::2], y[::2], X[1::2])
+
+
+def numerical_gradient(function, point, step=1e-6):
+    moves = step * np.eye(point.size).reshape(-1, *point.shape)
+    return np.reshape([(function(point + move) - function(point - move)) / (2 * step) for move in moves], point.shape)
+
+
+def invoke(*arguments):
+    """The command line, in this process."""
+    result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert "Traceback" not in result.output or "--fail-fast" in arguments
+    return result
+
+
+def command(*arguments, cwd=None, **options):
+    """The installed command, in a process of its own."""
+    line = ROBML + (shlex.split(arguments[0]) if len(arguments) == 1 else [str(argument) for argument in arguments])
+    return subprocess.run(line, capture_output=True, text=True, cwd=cwd, timeout=900, check=False, **options)
+
+
+def write_config(folder, **keys):
+    content = {"dataset": "iris", "splits": {"repeats": 2}, "methods": [{"name": "euclidean", "algorithm": "identity"}]}
+    path = folder / "config.yaml"
+    path.write_text(yaml.safe_dump(content | keys))
+    return path
+
+
+def tables(folder):
+    """Every table of a run, timings aside."""
+    found = {name: pd.read_csv(folder / f"{name}.csv", dtype=str) for name in ("results", "summary", "bounds")}
+    return {name: table.drop(columns="fit_seconds", errors="ignore").to_csv() for name, table in found.items()}
