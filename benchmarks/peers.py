@@ -1,0 +1,130 @@
+"""The papers' datasets: robml beside metric-learn, mlpack and scikit-learn."""
+
+import itertools
+import statistics
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
+
+from benchmarks.tools import DATASETS, alone, as_good, knn_error, lmnn_objective, split_of, timed, verdict
+from robml import ITML, LMNN, SparseMetric
+from robml.api import make_plan
+from robml.certificate.evidence import Rows
+from robml.learners.peers import metric_learn
+from robml.numerics import Array
+
+CASES = list(itertools.product(DATASETS, (0, 50, 500)))
+
+
+def mlpack_lmnn(train: Rows) -> Array:
+    import mlpack
+
+    return mlpack.lmnn(input_=train.X.copy(), labels=train.codes.copy(), k=3, optimizer="lbfgs")["output"].T
+
+
+@cache
+def _metric_learn_lmnn(name: str, noise_dim: int) -> tuple[float, Array]:
+    seconds, peer = timed(metric_learn.LMNN(n_neighbors=3, random_state=0).fit, *split_of(name, noise_dim).train)
+    return seconds, peer.components_
+
+
+def _metric_learn_itml(ours: ITML, train: Rows, columns: Any = slice(None)) -> tuple[float, Any]:
+    signs = np.where(train.codes[ours.pairs_[:, 0]] == train.codes[ours.pairs_[:, 1]], 1, -1)
+    peer = metric_learn.ITML(max_iter=ours.max_iter, tol=ours.tol)
+    return timed(peer.fit, train.X[:, columns][ours.pairs_], signs, bounds=ours.bounds_)
+
+
+def lmnn() -> None:
+    """seconds, objective and test error of robml | metric-learn | mlpack"""
+    LMNN().fit(*split_of("iris", 0).train)
+    ratios, good = [], []
+    for name, dim in CASES:
+        parts = split_of(name, dim)
+        seconds, ours = timed(LMNN(standardize=False).fit, *parts.train)
+        fits = [(seconds, ours.components_), _metric_learn_lmnn(name, dim), timed(mlpack_lmnn, parts.train)]
+        rows = [(time, lmnn_objective(L, parts.train), knn_error(L, parts.train, parts.test)) for time, L in fits]
+        ratios.append([row[0] / seconds for row in rows[1:]])
+        good.append([as_good(rows[0][1], row[1]) for row in rows[1:]])
+        cells = " | ".join(f"{time:7.3f} {objective:8.4f} {error:.3f}" for time, objective, error in rows)
+        print(f"{name:10} {dim:3}  {cells}   {ratios[-1][0]:4.0f}× {ratios[-1][1]:5.1f}×", flush=True)
+    (learn, pack), counts = np.transpose(ratios), np.all(good, axis=0)
+    verdict("against metric-learn, geometric mean", statistics.geometric_mean(learn), 100, counts[0])
+    verdict("against mlpack, geometric mean", statistics.geometric_mean(pack), 30, counts[1])
+    verdict("against mlpack, worst case", min(pack), 2, counts[1])
+
+
+def _itml_objective(L: Array, ours: ITML, train: Rows) -> float:
+    first, second = ours.pairs_.T
+    similar = train.codes[first] == train.codes[second]
+    ratios = np.sum(((train.X[first] - train.X[second]) @ L.T) ** 2, axis=1) / np.where(similar, *ours.bounds_)
+    broken = ratios[(ratios > 1) == similar]
+    return float(np.sum(L * L) - 2 * np.linalg.slogdet(L)[1] - len(L) + np.sum(broken - np.log(broken) - 1))
+
+
+def itml() -> None:
+    """the same pairs, limits and tolerance; seconds, objective and test error of robml | metric-learn"""
+    ITML().fit(*split_of("iris", 0).train)
+    ratios, good = [], []
+    for name, dim in CASES:
+        parts = split_of(name, dim)
+        seconds, ours = timed(ITML(standardize=False).fit, *parts.train)
+        rows = [
+            (
+                time,
+                _itml_objective(fit.components_, ours, parts.train),
+                knn_error(fit.components_, parts.train, parts.test),
+            )
+            for time, fit in [(seconds, ours), _metric_learn_itml(ours, parts.train)]
+        ]
+        ratios.append(rows[1][0] / seconds)
+        good.append(as_good(rows[0][1], rows[1][1]))
+        cells = " | ".join(f"{time:7.3f} {objective:8.3f} {error:.3f}" for time, objective, error in rows)
+        print(f"{name:10} {dim:3}  {cells}   {ratios[-1]:4.0f}×", flush=True)
+    verdict("against metric-learn, geometric mean", statistics.geometric_mean(ratios), 20, all(good))
+
+
+def one_split() -> None:
+    """every LMNN and ITML fit of one split of iris_noise; metric-learn has no penalty, so it fits without one"""
+    plan = make_plan("iris_noise", ["splits.repeats=1"])
+    recipes, ours, theirs, good = plan.setup().shared.recipes, 0.0, 0.0, True
+    for task in plan.tasks():
+        recipe, dim = recipes[task.arguments[1]], task.labels["noise_dim"]
+        if recipe.algorithm not in ("lmnn", "itml"):
+            continue
+        train = split_of("iris", dim).train
+        for choice in recipe.candidates():
+            seconds, fit = timed(recipe.build(choice, 0).fit, *train)
+            ours += seconds
+        if recipe.algorithm == "lmnn":
+            seconds, L = _metric_learn_lmnn("iris", dim)
+            good &= bool(recipe.tune) or as_good(lmnn_objective(fit.components_, train), lmnn_objective(L, train))
+        else:
+            # metric-learn refuses a singular prior, so it gets the prior's one column.
+            seconds = _metric_learn_itml(fit, train, fit.components_.any(axis=0))[0]
+        theirs += seconds * task.fits
+    print(f"robml {ours:.2f} s, metric-learn {theirs:.0f} s")
+    verdict("against metric-learn", theirs / ours, 50, good)
+
+
+def _wide_sparse_fit() -> float:
+    return timed(SparseMetric().fit, *split_of("ionosphere", 10_000).train)[0]
+
+
+def sparse() -> None:
+    """500 noise columns, standardised, means of five splits; seconds and test error of SparseMetric | NCA"""
+    SparseMetric().fit(*split_of("iris", 0).train)
+    for name in DATASETS:
+        rows = []
+        for split in range(5):
+            parts = split_of(name, 500, split)
+            mean, scale = parts.train.X.mean(axis=0), parts.train.X.std(axis=0) + 1e-300
+            train, test = (Rows((rows.X - mean) / scale, rows.codes) for rows in (parts.train, parts.test))
+            fits = [timed(learner.fit, *train) for learner in (SparseMetric(), NeighborhoodComponentsAnalysis())]
+            rows.append([(seconds, knn_error(fit.components_, train, test)) for seconds, fit in fits])
+        ours, theirs = np.mean(rows, axis=0)
+        print(f"{name:10}  {ours[0]:.3f} {ours[1]:.3f} | {theirs[0]:.3f} {theirs[1]:.3f}")
+        verdict(f"{name} against NCA", theirs[0] / ours[0], 1, ours[1] < theirs[1])
+    seconds, megabytes = alone(_wide_sparse_fit) or (0, 0)
+    print(f"ionosphere with 10,000 noise columns: {seconds:.1f} s, {megabytes:.0f} MB")

@@ -1,0 +1,89 @@
+"""Data, clocks and a judge that owes nothing to the learners."""
+
+import multiprocessing
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from robml.certificate.evidence import Rows
+from robml.experiment.sampling import Draw, Parts, draw_parts
+from robml.experiment.table_config import open_table
+from robml.numerics import Array
+from robml.numerics.knn import NearestNeighbors
+
+Result = TypeVar("Result")
+DATASETS = ("iris", "wine", "ionosphere")
+
+
+def split_of(name: str, noise_dim: int, split: int = 0) -> Parts:
+    """The rows that the shipped noise configs use."""
+    return draw_parts(open_table({"path": name}), Draw("", 0, split, 0.1, 0.2, False, noise_dim, "wishart", 1.0, False))
+
+
+def synthetic(n_rows: int, n_features: int) -> tuple[Rows, Rows]:
+    """Five overlapping Gaussian classes that differ in ten columns, and 2,000 test rows."""
+    rng = np.random.default_rng(0)
+    means, codes = 1.2 * rng.standard_normal((5, 10)), rng.integers(5, size=n_rows + 2000)
+    X = rng.standard_normal((len(codes), n_features))
+    X[:, :10] += means[codes]
+    return Rows(X[:n_rows], codes[:n_rows]), Rows(X[n_rows:], codes[n_rows:])
+
+
+def timed(work: Callable[..., Result], *arguments: Any, **keywords: Any) -> tuple[float, Result]:
+    """The median of up to nine runs, stopping once they add up to a second and a half."""
+    times: list[float] = []
+    while len(times) < 9 and sum(times) < 1.5:
+        started = time.perf_counter()
+        result = work(*arguments, **keywords)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times), result
+
+
+def peak_megabytes() -> float:
+    """Of this process. Unlike getrusage, Linux's count here starts afresh in a new program."""
+    with open("/proc/self/status") as status:
+        return next(float(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1000
+
+
+def _measured(work: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
+    warnings.simplefilter("ignore")
+    return work(*arguments), peak_megabytes()
+
+
+def alone(work: Callable[..., Result], *arguments: Any, limit: float | None = None) -> tuple[Result, float] | None:
+    """The result and peak megabytes of a fresh process, or None past the time limit."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            return pool.apply_async(_measured, (work, *arguments)).get(limit)
+        except multiprocessing.TimeoutError:
+            return None
+
+
+def knn_error(L: Array, train: Rows, test: Rows) -> float:
+    return float(np.mean(NearestNeighbors(train.X @ L.T, train.codes, 3).predict(test.X @ L.T) != test.codes))
+
+
+def lmnn_objective(L: Array, train: Rows) -> float:
+    """LMNN's objective with three targets, row by row. An exact copy of a row is not its target."""
+    (X, y), total = train, 0.0
+    Z = X @ L.T
+    for i in range(len(X)):
+        before, after = (cdist(points[i : i + 1], points, "sqeuclidean")[0] for points in (X, Z))
+        own = np.flatnonzero((y == y[i]) & (before > 0))
+        pulls = after[own[np.argsort(before[own], kind="stable")[:3]]]
+        total += pulls.sum() + np.maximum(1 + pulls[:, None] - after[y != y[i]], 0).sum()
+    return total / (6 * len(X))
+
+
+def as_good(ours: float, theirs: float) -> bool:
+    return ours <= 1.02 * theirs + 0.01
+
+
+def verdict(what: str, ratio: float, target: float, counts: bool = True) -> None:
+    outcome = "met" if ratio >= target and counts else "MISSED" if counts else "MISSED, as the result is worse"
+    print(f"{what}: {ratio:.3g}×, target {target:g}×: {outcome}", flush=True)
