@@ -13,6 +13,7 @@ from robml.datasets.cells import MISSING, MISSING_AMONG_NUMBERS, UNIT, is_number
 from robml.datasets.options import TableOptions
 from robml.errors import InputError, brief, listed
 from robml.numerics import Array
+from robml.numerics.outliers import wild_columns
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|index)|row[ _.]?(number|no|name)s?|unnamed: 0)|.*[a-z]I[dD]")
 MIN_ROWS_FOR_IDS = 10
@@ -132,3 +133,12 @@ def near_twins(column: Column) -> list[str]:
     counts = Counter(plain.values())
     twins = [repr(level) for level, spelling in plain.items() if counts[spelling] > 1]
     return [f"in {column.name!r}, {listed(twins)} differ only in spelling, and are kept apart"] if twins else []
+
+
+def far_values(column: Column) -> list[str]:
+    """A warning if a value may be a code for a missing one."""
+    present = column.values[~np.isnan(column.values)]
+    if column.levels or not wild_columns(present[:, None])[0]:
+        return []
+    farthest = present[np.argmax(np.abs(present - np.median(present)))]
+    return [f"{column.name!r} has {farthest:.10g}, far from its other values; if it is a code, list it under `missing`"]

@@ -8,7 +8,15 @@ import numpy as np
 
 from robml.datasets.arff import is_arff, read_arff
 from robml.datasets.cells import MISSING_AMONG_NUMBERS, is_number
-from robml.datasets.columns import Column, ColumnReader, identifies_rows, may_identify_rows, missing_cells, near_twins
+from robml.datasets.columns import (
+    Column,
+    ColumnReader,
+    far_values,
+    identifies_rows,
+    may_identify_rows,
+    missing_cells,
+    near_twins,
+)
 from robml.datasets.dataset import Dataset
 from robml.datasets.delimited import read_delimited
 from robml.datasets.encoding import MAX_LEVELS
@@ -138,7 +146,7 @@ def _is_feature(column: Column, screened: bool, notes: list[str], warnings: list
         return False
     if screened and may_identify_rows(column):
         warnings.append(f"{name} may be an id: it holds whole numbers that seldom repeat. If so, list it under `drop`")
-    warnings += near_twins(column)
+    warnings += near_twins(column) + far_values(column)
     if 2 * empty > len(column.values):
         warnings.append(f"{name} is mostly empty: {empty} of {len(column.values)} cells are missing")
     if len(column.levels or []) > MAX_LEVELS:

@@ -116,7 +116,9 @@ class ExperimentConfig(BaseConfig):
     noise: Annotated[Noise, BeforeValidator(lambda value: {} if value is None else value)] = Noise()
     standardize: Flag = True
     splits: Splits = Splits()
-    k: Annotated[int, Field(ge=1)] = Field(default=3, description="must be from 1 to the number of training rows")
+    k: Annotated[int, Field(ge=1)] = Field(
+        default=3, description="must be an integer from 1 to the number of training rows"
+    )
     bounds: BoundOptions = BoundOptions()
     matrices: list[NoiseDim] = []
     conventions: Conventions | None = None

@@ -77,7 +77,9 @@ def validated(model: type[Model], content: Any) -> Model:
     text = problem["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
     if problem["type"] in ("model_type", "dict_type"):
         text = "must be a mapping of keys to values"
-    if problem["type"].startswith(("greater_than", "less_than")) and rule:
+    if problem["type"] == "too_short":
+        text = "must not be empty"
+    if problem["type"].startswith(("greater_than", "less_than", "int_type")) and rule:
         text = rule
     got = "" if isinstance(problem["input"], dict) else f"; got {brief(problem['input'])}"
     raise InputError(f"`{key}` {text}{got}" if key else text)
@@ -98,6 +100,8 @@ def _locate(model: type[BaseModel], location: tuple[Any, ...], content: Any) -> 
             path.append(part)
             content = content.get(part) if isinstance(content, dict) else None
             section, rule = (_section_in(field.annotation), field.description or "") if field else (None, "")
+        elif isinstance(content, dict) and part in content:
+            path.append(part)
     return path or list(location[-1:]), owner, rule
 
 

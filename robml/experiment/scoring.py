@@ -11,7 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from robml.certificate.evidence import Rows
 from robml.certificate.space import Space, space_of
 from robml.experiment.methods import Recipe
+from robml.learners.base import MetricLearner
 from robml.numerics.knn import NearestNeighbors
+from robml.numerics.outliers import OutlierWarning
+
+# The table reader reports outliers once, by the column's name.
+_UNREPORTED = (DeprecationWarning, FutureWarning, OutlierWarning)
 
 
 @dataclass
@@ -31,11 +36,11 @@ class Fit:
         return int(np.sum(np.reshape(self.estimator.predict(rows.X.copy()), len(rows.X)) != rows.codes))
 
 
-def fit_best(recipe: Recipe, train: Rows, validation: Rows, k: int, seed: int) -> Fit:
+def fit_best(recipe: Recipe, train: Rows, validation: Rows, k: int, seed: int, classes: list[str]) -> Fit:
     """The candidate with the fewest validation errors; of those that tie, the last. `seconds` covers all."""
     best, seconds = None, 0.0
     for choice in recipe.candidates():
-        fit = _fit(recipe, choice, train, k, seed)
+        fit = _fit(recipe, choice, train, k, seed, classes)
         seconds += fit.seconds
         if len(validation.X):
             fit.validation_error = fit.errors(validation) / len(validation.X)
@@ -46,20 +51,21 @@ def fit_best(recipe: Recipe, train: Rows, validation: Rows, k: int, seed: int) -
     return best
 
 
-def _fit(recipe: Recipe, choice: dict[str, Any], train: Rows, k: int, seed: int) -> Fit:
+def _fit(recipe: Recipe, choice: dict[str, Any], train: Rows, k: int, seed: int, classes: list[str]) -> Fit:
     estimator = recipe.build(choice, seed)
+    # robml's metrics ignore the classes' names but quote them in warnings; other estimators get codes.
+    quotes = isinstance(estimator, MetricLearner) and not hasattr(estimator, "predict")
+    labels = np.array(classes)[train.codes] if quotes else train.codes.copy()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         started = time.perf_counter()
-        # Copies, as an estimator may overwrite its input.
-        estimator.fit(train.X.copy(), train.codes.copy())
+        # A copy, as an estimator may overwrite its input.
+        estimator.fit(train.X.copy(), labels)
         seconds = time.perf_counter() - started
     space = space_of(estimator, train.X) if hasattr(estimator, "transform") else None
     neighbors = None
     if space and recipe.classifier == "knn":
         neighbors = NearestNeighbors(space.embed(train.X), train.codes, k, space.similarity)
     converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
-    shown = {
-        str(w.message).strip()[:300] for w in caught if not issubclass(w.category, DeprecationWarning | FutureWarning)
-    }
+    shown = {str(w.message).strip()[:300] for w in caught if not issubclass(w.category, _UNREPORTED)}
     return Fit(estimator, choice, space, neighbors, converged, sorted(shown), seconds)

@@ -42,7 +42,7 @@ class Shared:
 def run_trial(shared: Shared, draw: Draw, recipe_key: str, with_matrix: bool) -> Record:
     dataset, recipe, parts = shared.datasets[draw.dataset], shared.recipes[recipe_key], shared.parts(draw)
     seed = seed_for("fit", draw.seed, len(dataset.codes), draw.split) % 2**31
-    fit = fit_best(recipe, parts.train, parts.validation, shared.k, seed)
+    fit = fit_best(recipe, parts.train, parts.validation, shared.k, seed, dataset.classes)
     test_errors = fit.errors(parts.test)
     row: dict[str, Any] = {
         "test_error": test_errors / len(parts.test.X),

@@ -13,8 +13,8 @@ from sklearn.utils.validation import validate_data
 from robml.errors import listed
 from robml.numerics import Array
 from robml.numerics.ordering import canonical_order
+from robml.numerics.outliers import OUTLIER_RANGES, OutlierWarning, wild_columns
 
-OUTLIER_RANGES = 50
 # Fourth powers of the values appear in the penalties, and must stay within floating point.
 UNSCALED_LIMIT = 1e60
 
@@ -122,16 +122,12 @@ def _refuse_bad_labels(y: Any) -> None:
 def _warn_of_outliers(centred: Array, scale: Array, columns: Array, names: Array | None) -> None:
     # Quantiles are slow, so look only where a few values carry most of the variance.
     suspects = np.flatnonzero(np.abs(centred).mean(axis=0) < 0.68 * scale)
-    if len(centred) < 10 or not suspects.size:
-        return
-    ordered, last = np.sort(centred[:, suspects], axis=0), len(centred) - 1
-    low, high = ordered[last // 4], ordered[last - last // 4]
-    reach = np.maximum(ordered[-1] - high, low - ordered[0])
-    wild = columns[suspects[(high > low) & (reach > OUTLIER_RANGES * (high - low))]]
+    wild = columns[suspects[wild_columns(centred[:, suspects])]] if suspects.size else suspects
     if wild.size:
         shown = wild if names is None else [f"{j} ({names[j]!r})" for j in wild]
         warnings.warn(
             f"column {listed(shown)} has values more than {OUTLIER_RANGES} interquartile ranges from the rest, "
             "which will dominate its scale; is one a code for a missing value, such as 9999?",
+            OutlierWarning,
             stacklevel=4,
         )

@@ -23,7 +23,7 @@ def matrices(results: Results, dataset: str) -> Figure | None:
         return None
     methods = [method for method in results.methods if method in set(table["method"])]
     cells = [(dim, method) for dim in sorted(set(table["noise_dim"])) for method in methods]
-    figure, grid = panels(len(cells), min(len(methods), 4), 2.9, 2.9, extra=0.5)
+    figure, grid = panels(len(cells), min(len(methods), 5), 2.7, 2.9, extra=0.5)
     for axes, (dim, method) in zip(grid, cells, strict=True):
         entries = table[(table["noise_dim"] == dim) & (table["method"] == method)]
         size = int(table.loc[table["noise_dim"] == dim, "row"].max()) + 1
