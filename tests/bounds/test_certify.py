@@ -14,7 +14,10 @@ from support import blobs, distances, knn
 
 import robml
 from robml import bounds
+from robml.certificate.evidence import Ball, Evidence, Rows
+from robml.certificate.robust import _feature_map
 from robml.certificate.rules import RULES
+from robml.certificate.space import space_of
 from robml.numerics import blocks
 
 ALL, LABELS = blobs(60, 3, classes=2)
@@ -64,7 +67,7 @@ def test_robustness_uses_the_raw_matrix_on_projected_rows():
     )
 
 
-def test_pseudo_robustness_takes_the_best_epsilon(request):
+def test_pseudo_robustness_takes_the_best_epsilon():
     M = (learner := robml.LMNN().fit(X, y)).get_mahalanobis_matrix()
     norm, lengths = np.linalg.norm(M, 2), np.sqrt(distances(project(X), M @ M)).ravel()
     top, gaps = max(2, 4 * RADIUS**2 * norm), []
@@ -150,10 +153,6 @@ def test_which_bounds_apply(estimator, expected):
 
 
 def test_a_polynomial_kernel_has_the_radius_and_slope_that_the_bound_assumes():
-    from robml.certificate.evidence import Ball, Evidence, Rows
-    from robml.certificate.robust import _feature_map
-    from robml.certificate.space import space_of
-
     learner = robml.PairMetric(kernel="poly").fit(X, y)
     claimed = _feature_map(Evidence(learner, space_of(learner, X), Rows(X, y), 2, ball=Ball(CENTRE, RADIUS)))
     rows = project(CENTRE + 10 * np.random.default_rng(0).normal(size=(200, 3)))

@@ -1,0 +1,47 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from robml.api import make_plan
+from robml.studies.sample_size import fit_slopes
+
+
+def summary(study, **keys):
+    plan = make_plan({"study": study, **keys})
+    finished = ((task, task.function(plan.config, *task.arguments)) for task in plan.tasks())
+    return pd.DataFrame(row for table, row in plan.rows(finished) if table == study)
+
+
+def test_coverage_catches_only_the_bound_that_is_too_tight():
+    table = summary("coverage", draws=100, rows=40, support=60).set_index("bound")
+    assert len(table) == 16
+    assert list(table.index[table["verdict"] == "violated"]) == ["too_tight"]
+    assert (table["draws"] == 100).all()
+
+
+def test_the_hard_distribution_depends_on_pairs_for_each_vertex():
+    table = summary("lower_bound", features=[15, 63], pairs_per_vertex=[1, 16, 64], rules=["fixed"], repeats=60)
+    np.testing.assert_allclose(table["excess_risk"], [0.114, 0.058, 0.001, 0.121, 0.063, 0.001], atol=0.015)
+    assert table["failure_rate"].tolist()[::3] == pytest.approx([1, 1], abs=0.05)
+
+
+def test_only_the_learner_that_generalises_is_weakly_robust():
+    table = summary("weak_robustness", rows=[20, 320], test_samples=30, repeats=3).set_index(["learner", "rows"])
+    gaps = table[["generalization_gap", "robustness_gap"]]
+    assert (gaps.loc["pair_metric", 320] < gaps.loc["pair_metric", 20] / 2).all()
+    assert (gaps.loc["memorizer"] == 1).all(axis=None)
+
+
+def test_the_gap_falls_with_rows_and_the_cap_holds():
+    table = summary(
+        "sample_size", rows=[20, 160], features=[16], caps=[1], noise=["fixed_radius"], repeats=6, fresh_rows=3000
+    )
+    assert table["gap"][0] > 2 * table["gap"][1]
+    assert (table["complexity"] <= 1 + 1e-9).all()
+
+
+def test_slopes_recover_a_power_law():
+    cells = pd.DataFrame(
+        [{"rows": n, "features": p, "gap": 3 * n**-0.4 * p**0.7} for n in (10, 20, 50) for p in (2, 8)]
+    )
+    assert [row["slope"] for row in fit_slopes(cells, {"rows": -0.5, "features": 0.5})] == pytest.approx([-0.4, 0.7])
