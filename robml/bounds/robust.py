@@ -1,6 +1,8 @@
 """Bellet & Habrard's bounds, for the hinge loss. All hold for every M at once."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from robml.bounds.cells import log_cells_ball, log_steps
@@ -52,12 +54,21 @@ def _log_cells(classes: int, features: int, radius: float, gamma: float, regular
     return log_cells_ball(classes, features, radius, gamma)
 
 
-def _least(log_gaps: dict[float, float], radius: float, norm: float, regularizer: str) -> tuple[float, str]:
-    gamma = min(log_gaps, key=log_gaps.__getitem__)
-    note = f"{regularizer} norm {norm:.4g}, R {radius:.4g}, gamma {gamma:.4g}"
-    if gamma != radius / 2 and radius / 2 in log_gaps:
+def _least_gap(
+    constants: Callable[[float], Constants], log_cells: Callable[[float], float], members: int, rows: int,
+    radius: float, gamma: float | None, delta: float,
+) -> tuple[float, str]:  # fmt: skip
+    """ln(ε + members·B·T) at the stated γ, or at the best of the grid, with a note that says which."""
+    gammas, log_gaps = [gamma] if gamma else [radius * factor for factor in GAMMA_GRID], {}
+    for size in gammas:
+        log_variation, log_loss_bound = constants(size)
+        log_t = log_deviation(rows, log_cells(size), delta, len(gammas))
+        log_gaps[size] = log_sum(log_variation, math.log(members) + log_loss_bound + log_t)
+    best = min(log_gaps, key=log_gaps.__getitem__)
+    note = f"R {radius:.4g}, gamma {best:.4g}"
+    if best != radius / 2 and radius / 2 in log_gaps:
         note += f"; the gap at gamma R/2 is {shown(log_gaps[radius / 2] / LN10)}"
-    return log_gaps[gamma], note
+    return log_gaps[best], note
 
 
 @checked
@@ -83,14 +94,14 @@ def robustness(
     if sigma is not None and (feature_radius is not None or feature_slope != 1 or regularizer == "l1"):
         raise InputError("sigma fixes the feature map, so feature_radius, feature_slope and l1 have no meaning")
     nu = 2.0 / strength if strength else norm or 0.0
-    gammas = [gamma] if gamma else [radius * factor for factor in GAMMA_GRID]
-    log_gaps = {}
-    for size in gammas:
-        constants = robustness_constants(feature_radius or radius, feature_slope * size, nu, form, sigma)
-        log_t = log_deviation(rows, _log_cells(classes, features, radius, size, regularizer), delta, len(gammas))
-        log_gaps[size] = log_sum(constants.log_variation, math.log(2) + constants.log_loss_bound + log_t)
-    log_gap, note = _least(log_gaps, radius, nu, regularizer)
-    return Bound("robustness", "pair_hinge_risk", empirical, log_gap, constants.loss_bound, note)
+
+    def constants(size: float) -> Constants:
+        return robustness_constants(feature_radius or radius, feature_slope * size, nu, form, sigma)
+
+    cells = partial(_log_cells, classes, features, radius, regularizer=regularizer)
+    log_gap, note = _least_gap(constants, cells, 2, rows, radius, gamma, delta)
+    note = f"{regularizer} norm {nu:.4g}, {note}"
+    return Bound("robustness", "pair_hinge_risk", empirical, log_gap, constants(radius).loss_bound, note)
 
 
 @checked
@@ -110,14 +121,11 @@ def robustness_triplet(
     """Bellet & Habrard, Eq. 5 with Example 6: the triplet hinge risk, with 0 for inadmissible triples."""
     one_of(norm=norm, strength=strength)
     nu = 1.0 / strength if strength else norm or 0.0
-    gammas = [gamma] if gamma else [radius * factor for factor in GAMMA_GRID]
-    log_gaps = {}
-    for size in gammas:
-        constants = robustness_constants(radius, size, nu, "triplet")
-        log_t = log_deviation(rows, _log_cells(classes, features, radius, size, regularizer), delta, len(gammas))
-        log_gaps[size] = log_sum(constants.log_variation, math.log(3) + constants.log_loss_bound + log_t)
-    log_gap, note = _least(log_gaps, radius, nu, regularizer)
-    return Bound("robustness_triplet", "triplet_hinge_risk", empirical, log_gap, constants.loss_bound / 4, note)
+    constants = partial(robustness_constants, radius, norm=nu, form="triplet")
+    cells = partial(_log_cells, classes, features, radius, regularizer=regularizer)
+    log_gap, note = _least_gap(constants, cells, 3, rows, radius, gamma, delta)
+    note = f"{regularizer} norm {nu:.4g}, {note}"
+    return Bound("robustness_triplet", "triplet_hinge_risk", empirical, log_gap, constants(radius).loss_bound / 4, note)
 
 
 @checked

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from robml.datasets.arff import is_arff, read_arff
-from robml.datasets.cells import MISSING_AMONG_NUMBERS, is_number
 from robml.datasets.columns import (
     Column,
     ColumnReader,
@@ -21,7 +20,7 @@ from robml.datasets.dataset import Dataset
 from robml.datasets.delimited import read_delimited
 from robml.datasets.encoding import MAX_LEVELS
 from robml.datasets.grid import Grid, find_table
-from robml.datasets.labels import class_codes, looks_continuous
+from robml.datasets.labels import class_codes, labelled_records, refuse_continuous
 from robml.datasets.options import TableOptions
 from robml.datasets.source import decode, read_bytes
 from robml.datasets.workbook import read_workbook
@@ -90,34 +89,12 @@ def _to_dataset(grid: Grid, options: TableOptions) -> Dataset:
     chosen, forced = positions("features", options.features), positions("categorical", options.categorical)
     if label in chosen + dropped:
         raise InputError(f"the label column {names[label]!r} cannot be under `features` or `drop`")
-    missing = missing_cells(options)
-    if all(is_number(cell) for cell in {r.cells[label] for r in grid.records} - missing - MISSING_AMONG_NUMBERS):
-        missing |= {"."}
-    records = [record for record in grid.records if record.cells[label] not in missing]
-    if not records:
-        raise InputError(f"the label column {names[label]!r} is empty; check `label`")
-    if unlabelled := [record.line for record in grid.records if record.cells[label] in missing]:
-        warnings.append(f"rows with no label are left out: {len(unlabelled)} (line {listed(unlabelled)})")
+    records = labelled_records(grid.records, label, names[label], missing_cells(options), warnings)
     lines, cells = ([r.line for r in records], list[Sequence[str]](zip(*(r.cells for r in records), strict=True)))
     reader = ColumnReader(cells, lines, options, semicolons=grid.layout.get("delimiter") == "semicolon")
     target = reader.read(label, names[label], label in forced or label in grid.nominal, is_label=True)
-    if np.isnan(target.values).any():
-        row = int(np.argmax(np.isnan(target.values)))
-        raise InputError(
-            f"line {lines[row]} has the label {cells[label][row]!r}; list it under `missing` as it is spelt"
-        )
-    if label not in forced and looks_continuous(target):
-        likely = [
-            f"{j} ({names[j]!r})" if header[j] else j
-            for j in range(width)
-            if 2 <= len(set(cells[j])) <= min(20, len(lines) / 3)
-        ]
-        raise InputError(
-            f"the label column {names[label]!r} looks continuous, not like classes: {len(set(cells[label]))} values in "
-            f"{len(lines)} rows. Set `label`"
-            + (f" (column {listed(likely, 5)} might be it)" if likely else "")
-            + ", or name it under `categorical` if these are classes"
-        )
+    if label not in forced:
+        refuse_continuous(target, cells, header)
     codes, classes = class_codes(target, lines, warnings)
     wanted = [
         j

@@ -69,8 +69,8 @@ def panels(count: int, columns: int, width: float, height: float, extra: float =
 
 def finish(figure: Figure, caption: str, legend: dict[str, Any] | None = None) -> Figure:
     if legend:
-        longest = max(map(len, legend))
-        columns = max(1, min(len(legend), int(figure.get_figwidth() / (0.6 + 0.07 * longest))))
+        rows = math.ceil(sum(0.62 + 0.072 * len(label) for label in legend) / (0.93 * figure.get_figwidth()))
+        columns = math.ceil(len(legend) / rows)
         figure.legend(list(legend.values()), list(legend), loc="outside upper center", ncols=columns, handlelength=2.6)
     figure.supxlabel(caption, fontsize=8, color="#444444", wrap=True)
     return figure
