@@ -13,7 +13,7 @@ from robml.certificate.evidence import Rows
 from robml.numerics import Array
 from robml.numerics.threads import THREADS_VARIABLE
 
-PEER_LIMIT = 1500
+PEER_LIMIT = 840
 LETTER_VARIABLE = "LETTER_RDA"
 
 

@@ -142,3 +142,11 @@ def far_values(column: Column) -> list[str]:
         return []
     farthest = present[np.argmax(np.abs(present - np.median(present)))]
     return [f"{column.name!r} has {farthest:.10g}, far from its other values; if it is a code, list it under `missing`"]
+
+
+def numbers_in_text(column: Column) -> list[str]:
+    """A warning if many categories start with a number, as measurements with a unit and dates do."""
+    levels = column.levels or []
+    if len(levels) <= 10 or not all(re.match(r"[<>~+-]? ?\.?\d", level) for level in levels):
+        return []
+    return [f"{column.name!r} is read as text, so values such as {brief(levels[0])} lose their order and size"]

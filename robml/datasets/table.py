@@ -15,6 +15,7 @@ from robml.datasets.columns import (
     may_identify_rows,
     missing_cells,
     near_twins,
+    numbers_in_text,
 )
 from robml.datasets.dataset import Dataset
 from robml.datasets.delimited import read_delimited
@@ -90,7 +91,8 @@ def _to_dataset(grid: Grid, options: TableOptions) -> Dataset:
     if label in chosen + dropped:
         raise InputError(f"the label column {names[label]!r} cannot be under `features` or `drop`")
     records = labelled_records(grid.records, label, names[label], missing_cells(options), warnings)
-    lines, cells = ([r.line for r in records], list[Sequence[str]](zip(*(r.cells for r in records), strict=True)))
+    lines = [record.line for record in records]
+    cells: list[Sequence[str]] = list(zip(*(record.cells for record in records), strict=True))
     reader = ColumnReader(cells, lines, options, semicolons=grid.layout.get("delimiter") == "semicolon")
     target = reader.read(label, names[label], label in forced or label in grid.nominal, is_label=True)
     if label not in forced:
@@ -118,6 +120,7 @@ def _is_feature(column: Column, screened: bool, notes: list[str], warnings: list
     if empty == len(column.values):
         notes.append(f"{name} is left out, as it is empty")
         return False
+    warnings += numbers_in_text(column)
     if screened and identifies_rows(column):
         notes.append(f"{name} is left out, as it only identifies a row; list it under `features` to keep it")
         return False

@@ -25,7 +25,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
     """1-NN over a few training rows and raw columns, chosen to minimise the `compression` bound.
 
     The distance is Σ wⱼ(xⱼ − x′ⱼ)² with each weight a power of 4, and a tie goes to the earlier row. The
-    bound needs rows in an order that does not depend on their values only where distances tie.
+    bound takes the rows for an i.i.d. sample, in the order drawn.
 
     Parameters
     ----------

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from robml.report.figures.style import finish, line_styles, panels
 from robml.report.results import Results
@@ -118,8 +118,8 @@ def bounds(results: Results, dataset: str) -> Figure:
         axes.set(yscale="log", ylabel="bound ÷ trivial limit" if relative else "bound")
         axes.set_ylim(*axes.get_ylim())
         axes.axhspan(limit, axes.get_ylim()[1], color="black", alpha=0.06, linewidth=0)
-        if axes.get_ylim()[1] < 30 * axes.get_ylim()[0]:
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+        if (span := axes.get_ylim()[1] / axes.get_ylim()[0]) < 150:
+            axes.yaxis.set_major_locator(MaxNLocator(5) if span < 5 else LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter("")
         axes.set_title(f"{name}\n{(rows['status'] == 'informative').mean():.0%} informative", fontsize=9)
