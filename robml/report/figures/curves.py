@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator
 
-from robml.report.figures.style import finish, line_styles, panels
+from robml.report.figures.style import GREEN, finish, line_styles, log_y, panels
 from robml.report.results import Results
 from robml.report.tables import summary
 from robml.text import for_figure
@@ -45,9 +44,11 @@ def _draw(axes: Axes, table: pd.DataFrame, results: Results, styles: Styles, leg
 def _error_panel(axes: Axes, results: Results, dataset: str, styles: Styles, legend: Legend) -> None:
     table = summary(results)
     _draw(axes, table[table["dataset"] == dataset], results, styles, legend)
-    legend["guessing"] = axes.axhline(
-        results.data[dataset]["guessing_error"], color="black", linestyle=":", linewidth=1
-    )
+    guessing = results.data[dataset]["guessing_error"]
+    if guessing > 1.5 * axes.get_ylim()[1] > 0.1:  # its line would squash the curves
+        axes.text(0.02, 0.98, f"guessing: {guessing:.2f}", va="top", fontsize=8, transform=axes.transAxes)
+    else:
+        legend["guessing"] = axes.axhline(guessing, color="black", linestyle=":", linewidth=1)
     own = (
         any(method["classifier"] == "own" for method in results.config["methods"])
         or results.trials["complexity"].isna().any()
@@ -64,6 +65,14 @@ def _setting(results: Results) -> str:
     return f" Noise: {single}{noise['kind']}{', rotated' * noise['rotate']}."
 
 
+def _certificate(axes: Axes, results: Results, dataset: str, legend: Legend) -> None:
+    table = results.bounds
+    rows = table[(table["dataset"] == dataset) & (table["bound"] == "compression")]
+    means = (10.0 ** rows["log10_value"][rows["status"] != "assumption_unmet"]).groupby(rows["noise_dim"]).mean()
+    if len(means) > 1:
+        (legend["compression bound (on prototypes)"],) = axes.plot(means.index, means, color=GREEN, linestyle="-.")
+
+
 def errors(folders: list[Results]) -> Figure:
     datasets = [(results, name) for results in folders for name in results.data]
     figure, grid = panels(len(datasets), 3, 3.7, 3.3 if len(datasets) > 1 else 3.9)
@@ -73,6 +82,8 @@ def errors(folders: list[Results]) -> Figure:
     )
     for axes, (results, name) in zip(grid, datasets, strict=True):
         _error_panel(axes, results, name, styles, legend)
+        if len(folders) > 1:
+            _certificate(axes, results, name, legend)
     repeats = " or ".join(dict.fromkeys(str(results.config["splits"]["repeats"]) for results in folders))
     settings = "".join(dict.fromkeys(map(_setting, folders)))
     caption = f"Means of n={repeats} splits unless marked, with 95% intervals corrected for their overlap.{settings}"
@@ -91,9 +102,13 @@ def complexity(results: Results) -> Figure:
     for axes, name in zip(grid, results.data, strict=True):
         trials = results.trials[(results.trials["dataset"] == name) & (results.trials["complexity"] > 0)]
         _draw(axes, _medians(trials, "complexity"), results, styles, legend)
-        axes.set(title=for_figure(name), ylabel=r"complexity $d = \|M\|_F^2$ at $\sigma_{\max} = 1$", yscale="log")
+        axes.set(title=for_figure(name), ylabel=r"complexity $d = \|M\|_F^2$ at $\sigma_{\max} = 1$")
+        if len(trials):
+            log_y(axes)
     return finish(
-        figure, f"Medians of n={results.config['splits']['repeats']} splits unless marked.{_setting(results)}", legend
+        figure,
+        f"Medians of n={results.config['splits']['repeats']} splits unless marked, in raw units.{_setting(results)}",
+        legend,
     )
 
 
@@ -115,13 +130,10 @@ def bounds(results: Results, dataset: str) -> Figure:
         _draw(axes, _medians(rows.assign(value=values), "value"), results, styles, legend)
         limit = 1.0 if relative else float(rows["trivial"].iloc[0])
         legend["trivial limit"] = axes.axhline(limit, color="black", linestyle="-.", linewidth=1)
-        axes.set(yscale="log", ylabel="bound ÷ trivial limit" if relative else "bound")
+        axes.set_ylabel("bound ÷ trivial limit" if relative else "bound")
+        log_y(axes)
         axes.set_ylim(*axes.get_ylim())
         axes.axhspan(limit, axes.get_ylim()[1], color="black", alpha=0.06, linewidth=0)
-        if (span := axes.get_ylim()[1] / axes.get_ylim()[0]) < 150:
-            axes.yaxis.set_major_locator(MaxNLocator(5) if span < 5 else LogLocator(subs=(1, 2, 5)))
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter("")
         axes.set_title(f"{name}\n{(rows['status'] == 'informative').mean():.0%} informative", fontsize=9)
     repeats, delta = results.config["splits"]["repeats"], results.config["bounds"]["delta"]
     caption = (

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robml.report.figures.style import BLUE, COLORS, GREY, RED, finish, panels
+from robml.report.figures.style import BLUE, COLORS, GREY, RED, finish, log_y, panels
 from robml.report.results import Results
 
 
@@ -34,15 +34,13 @@ def sample_size(results: Results) -> Figure:
             x, rate = np.array([part[along].min(), part[along].max()]), -0.5 if along == "rows" else 0.5
             level = np.exp(np.mean(np.log(part["gap"]) - rate * np.log(part[along])))
             (legend["slope of Theorem 1"],) = axes.plot(x, level * x**rate, color="black", linestyle=":")
-            axes.set_yscale("log")
+            log_y(axes)
         fitted = slopes[(slopes["noise"] == kind) & (slopes["variable"] == along)]
         notes = "; ".join(f"{row.learner} {row.slope:+.2f} (paper {row.paper_rate:+g})" for row in fitted.itertuples())
         axes.set_title(f"{kind.replace('_', ' ')}, {held} {fixed}\n{notes}", fontsize=9)
         axes.set_ylabel("true loss − training loss")
         _log_x(axes, table[along], along)
-    caption = (
-        f"Means of n={table['n'].min()} draws or more, with standard errors. The slopes are fitted to the whole grid."
-    )
+    caption = f"Means of n={table['n'].min()} draws, ± standard error. Slopes use the whole grid. Idle caps coincide."
     return finish(figure, caption, legend)
 
 
@@ -61,13 +59,13 @@ def lower_bound(results: Results) -> Figure:
             legend["too few pairs, by Theorem 2"] = axes.axvspan(
                 0.5, 1 / (512 * epsilon**2), color="black", alpha=0.07, linewidth=0
             )
-            axes.set(ylabel=f"share of runs with excess risk > {epsilon:g}", ylim=(-0.03, 1.03))
+            axes.set(ylabel=f"P(excess risk > {epsilon:g})", ylim=(-0.03, 1.03))
         else:
             axes.set_ylabel("mean excess risk")
         if column == "excess_risk" and rule == "shrinking":
             ratios = np.array(sorted(set(table["pairs_per_vertex"])))
             (legend["¼√((D+1)/m)"],) = axes.plot(ratios, 0.25 / np.sqrt(ratios), color="black", linestyle=":")
-            axes.set_yscale("log")
+            log_y(axes)
         axes.set_title(f"bias {results.config['bias']:g}" if rule == "fixed" else "bias² = ½√((D+1)/m)")
         _log_x(axes, table["pairs_per_vertex"], "pairs for each vertex, m/(D+1)")
         axes.set_xlim(0.8 * table["pairs_per_vertex"].min(), 1.25 * table["pairs_per_vertex"].max())

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from robml.folder import replacing
 
@@ -65,6 +66,16 @@ def panels(count: int, columns: int, width: float, height: float, extra: float =
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(max(width * columns, 6.4), height * rows + extra), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def log_y(axes: Axes) -> None:
+    """A log scale, with plain numbers where it spans too little for powers of ten."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    if high / low < 150:
+        axes.yaxis.set_major_locator(MaxNLocator(5) if high / low < 5 else LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
 
 
 def finish(figure: Figure, caption: str, legend: dict[str, Any] | None = None) -> Figure:
