@@ -11,7 +11,7 @@ from robml.certificate.evidence import Rows
 from robml.experiment.table_config import open_table
 from robml.learners.penalties import NORMS
 
-SIZES = {"pairs": (50, 70, 100, 140, 200, 280, 351), "triplets": (20, 28, 40, 56, 80)}
+SIZES = {"pairs": (50, 70, 100, 140, 200, 280, 351), "triplets": (28, 32, 36, 40, 46, 52)}
 STRENGTH = 0.01
 MINUTE = 60
 START_UP = 5
@@ -54,27 +54,35 @@ def _with_cvxpy(loss: str, norm: str, n: int) -> tuple[float, float]:
     return seconds, float(objective.value)
 
 
-def against_cvxpy() -> None:
+def _against_cvxpy(loss: str, learner: type) -> None:
+    learner().fit(*_rows(20))
+    place = 0
+    for norm in NORMS:
+        finished, tried = {}, set()
+        # Each norm starts from the size that the last one reached.
+        while 0 <= place < len(SIZES[loss]) and place not in tried:
+            tried.add(place)
+            found = alone(_with_cvxpy, loss, norm, SIZES[loss][place], limit=MINUTE + START_UP)
+            if found:
+                finished[place] = found[0]
+                if found[0][0] > MINUTE / 2:
+                    break  # the next size takes about twice as long
+            place += 1 if found else -1
+        place = max(finished, default=0)
+        if not finished:
+            print(f"{loss} {norm}: CVXPY finishes no size")
+            continue
+        n, (theirs, objective) = SIZES[loss][place], finished[place]
+        seconds, ours = timed(learner(norm, STRENGTH, standardize=False).fit, *_rows(n))
+        print(f"{loss:8} {norm:9} {n:3} rows  {seconds:.3f} {ours.objective_:.5f} | {theirs:.1f} {objective:.5f}")
+        verdict(f"{loss} {norm}", theirs / seconds, 20, ours.objective_ <= 1.001 * objective)
+
+
+def pairs() -> None:
     """the largest size that CVXPY (SCS, eps 1e-4) finishes in a minute; seconds and objective of robml | CVXPY"""
-    for loss, learner in (("pairs", PairMetric), ("triplets", TripletMetric)):
-        learner().fit(*_rows(20))
-        place = 0
-        for norm in NORMS:
-            finished, tried = {}, set()
-            # Each norm starts from the size that the last one reached.
-            while 0 <= place < len(SIZES[loss]) and place not in tried:
-                tried.add(place)
-                found = alone(_with_cvxpy, loss, norm, SIZES[loss][place], limit=MINUTE + START_UP)
-                if found:
-                    finished[place] = found[0]
-                    if found[0][0] > MINUTE / 2:
-                        break  # the next size has at least twice the terms
-                place += 1 if found else -1
-            place = max(finished, default=0)
-            if not finished:
-                print(f"{loss} {norm}: CVXPY finishes no size")
-                continue
-            n, (theirs, objective) = SIZES[loss][place], finished[place]
-            seconds, ours = timed(learner(norm, STRENGTH, standardize=False).fit, *_rows(n))
-            print(f"{loss:8} {norm:9} {n:3} rows  {seconds:.3f} {ours.objective_:.5f} | {theirs:.1f} {objective:.5f}")
-            verdict(f"{loss} {norm}", theirs / seconds, 20, ours.objective_ <= 1.001 * objective)
+    _against_cvxpy("pairs", PairMetric)
+
+
+def triplets() -> None:
+    """the same, over all triplets"""
+    _against_cvxpy("triplets", TripletMetric)
