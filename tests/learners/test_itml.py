@@ -33,6 +33,15 @@ def test_matches_metric_learn_on_the_same_pairs():
     np.testing.assert_allclose(ours.get_mahalanobis_matrix(), peer.get_mahalanobis_matrix(), atol=1e-8)
 
 
+@pytest.mark.parametrize(("p", "n_constraints"), [(2, 3), (3, 9), (8, 40), (17, 42), (38, 63), (90, 25)])
+def test_matches_metric_learn_at_sizes_that_do_not_fill_a_batch(p, n_constraints):
+    X, y = blobs(60, p, classes=2)
+    ours = ITML(n_constraints=n_constraints, standardize=False).fit(X, y)
+    signs = np.where(y[ours.pairs_[:, 0]] == y[ours.pairs_[:, 1]], 1, -1)
+    peer = metric_learn.ITML(max_iter=ours.max_iter).fit(X[ours.pairs_], signs, bounds=ours.bounds_)
+    np.testing.assert_allclose(ours.get_mahalanobis_matrix(), peer.get_mahalanobis_matrix(), atol=1e-8)
+
+
 def test_pairs_and_limits_follow_davis_et_al():
     learner = ITML(standardize=False).fit(*WINE)
     assert len(learner.pairs_) == 20 * 3**2

@@ -7,21 +7,33 @@ from robml.numerics.compiled import compiled
 
 # Contradictory hard limits drive the multipliers to infinity; past this, M has no digits left.
 DIVERGED = 1e9
-BATCH = 12
+BATCH = 4
+# Rows are padded with zeros to a multiple of this, which spares the vector loops their scalar ends.
+LANES = 4
+
+
+def project_until_settled(
+    vectors: Array, signs: Array, limits: Array, gamma: float, tol: float, max_iter: int
+) -> tuple[Array, int, float]:
+    """From the identity. Returns M, the sweeps made, and the multipliers' last relative change or NaN."""
+    count, size = vectors.shape
+    # Zero vectors fill the last batch, and one more that only applies it.
+    padded = np.zeros((count + 2 * BATCH, size + -size % LANES))
+    padded[:count, :size] = vectors
+    M = np.eye(size, padded.shape[1])
+    state = np.column_stack([signs, limits, np.zeros(count), 1.0 / limits])  # sign, limit, multiplier, 1/ξ
+    n_iter, change = _sweep_until_settled(M, padded, state, gamma, tol, max_iter)
+    return (M[:, :size] + M[:, :size].T) / 2, n_iter, change
 
 
 @compiled
-def project_until_settled(
-    M: Array, vectors: Array, signs: Array, limits: Array, gamma: float, tol: float, max_iter: int
+def _sweep_until_settled(
+    M: Array, vectors: Array, state: Array, gamma: float, tol: float, max_iter: int
 ) -> tuple[int, float]:
-    """Update M in place. Returns the sweeps made, and the multipliers' last relative change or NaN."""
-    state = np.zeros((len(signs), 4))  # sign, limit, multiplier, 1/ξ
-    for c in range(len(signs)):
-        state[c, 0], state[c, 1], state[c, 3] = signs[c], limits[c], 1.0 / limits[c]
     change = np.inf
     for sweep in range(1, max_iter + 1):
         before = state[:, 2].copy()
-        if not (_sweep(M, vectors, state, gamma) if len(M) <= 16 else _sweep_in_batches(M, vectors, state, gamma)):
+        if not _sweep(M, vectors, state, gamma):
             return sweep, np.nan
         size = np.sqrt(np.sum(before**2)) + np.sqrt(np.sum(state[:, 2] ** 2))
         change = np.sum(np.abs(state[:, 2] - before)) / max(size, 1e-300)
@@ -44,52 +56,42 @@ def _project(state: Array, c: int, length: float, gamma: float) -> float:
 
 @compiled
 def _sweep(M: Array, vectors: Array, state: Array, gamma: float) -> bool:
-    image = np.empty(len(M))
-    for c in range(len(vectors)):
-        length = 0.0
-        for i in range(len(M)):
-            total = 0.0
-            for j in range(len(M)):
-                total += M[i, j] * vectors[c, j]
-            image[i] = total
-            length += total * vectors[c, i]
-        weight = _project(state, c, length, gamma)
-        if np.isnan(weight):
-            return False
-        for i in range(len(M) if weight != 0.0 else 0):
-            for j in range(len(M)):
-                M[i, j] += weight * image[i] * image[j]
+    """Project onto every constraint in turn. Each pass over M applies one batch and multiplies the next."""
+    images, pending, weights = np.zeros((BATCH, M.shape[1])), np.zeros((BATCH, M.shape[1])), np.zeros(BATCH)
+    for start in range(0, len(state) + BATCH, BATCH):
+        _update_and_multiply(M, weights, pending, vectors[start : start + BATCH], images)
+        weights[:] = 0.0
+        for c in range(min(BATCH, len(state) - start)):
+            image, vector = images[c], vectors[start + c]
+            # M does not yet hold this batch's earlier projections.
+            for earlier in range(c):
+                share = weights[earlier] * _dot(images[earlier], vector)
+                for j in range(len(image)):
+                    image[j] += share * images[earlier, j]
+            weights[c] = _project(state, start + c, _dot(image, vector), gamma)
+            if np.isnan(weights[c]):
+                return False
+        images, pending = pending, images
     return True
 
 
 @compiled
-def _sweep_in_batches(M: Array, vectors: Array, state: Array, gamma: float) -> bool:
-    """The same projections by matrix products: within a batch, M is M₀ + WᵀCW, with W = VM₀."""
-    mix, update = np.empty(BATCH), np.empty_like(M)
-    for start in range(0, len(vectors), BATCH):
-        V = vectors[start : start + BATCH]
-        W = V @ M
-        gram, C = W @ V.T, np.zeros((len(V), len(V)))
-        for c in range(len(V)):
-            mix[c], length = 1.0, gram[c, c]
-            for i in range(c):
-                total = 0.0
-                for j in range(c):
-                    total += C[i, j] * gram[c, j]
-                mix[i] = total
-                length += total * gram[c, i]
-            weight = _project(state, start + c, length, gamma)
-            if np.isnan(weight):
-                return False
-            for i in range(c + 1):
-                for j in range(c + 1):
-                    C[i, j] += weight * mix[i] * mix[j]
-        np.dot(W.T, C @ W, update)
-        flat, added = M.reshape(-1), update.reshape(-1)
-        for i in range(len(flat)):
-            flat[i] += added[i]
-    # Rounding leaves M slightly asymmetric, and the batches would amplify that.
+def _update_and_multiply(M: Array, weights: Array, U: Array, V: Array, images: Array) -> None:
+    """M += Σ weight·uuᵀ, then images = VM. Written out for a batch of four, so that the sums stay in registers."""
+    u0, u1, u2, u3, v0, v1, v2, v3 = U[0], U[1], U[2], U[3], V[0], V[1], V[2], V[3]
     for i in range(len(M)):
-        for j in range(i):
-            M[i, j] = M[j, i] = (M[i, j] + M[j, i]) / 2
-    return True
+        row, t0, t1, t2, t3 = M[i], 0.0, 0.0, 0.0, 0.0
+        a0, a1, a2, a3 = weights[0] * u0[i], weights[1] * u1[i], weights[2] * u2[i], weights[3] * u3[i]
+        for j in range(len(row)):
+            entry = row[j] + (a0 * u0[j] + a1 * u1[j] + a2 * u2[j] + a3 * u3[j])
+            row[j] = entry
+            t0, t1, t2, t3 = t0 + entry * v0[j], t1 + entry * v1[j], t2 + entry * v2[j], t3 + entry * v3[j]
+        images[0, i], images[1, i], images[2, i], images[3, i] = t0, t1, t2, t3
+
+
+@compiled
+def _dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for j in range(len(first)):
+        total += first[j] * second[j]
+    return total

@@ -40,9 +40,8 @@ class Limits:
 
 def project_in_turn(problem: Limits, tol: float, max_iter: int) -> Solution:
     """Bregman projections from the identity (Davis et al., Algorithm 1). The point is M's factor."""
-    M = np.eye(problem.vectors.shape[1])
-    n_iter, change = project_until_settled(
-        M, problem.vectors, problem.signs, problem.limits, problem.gamma, tol, max_iter
+    M, n_iter, change = project_until_settled(
+        problem.vectors, problem.signs, problem.limits, problem.gamma, tol, max_iter
     )
     outcome = Outcome.STALLED if math.isnan(change) else Outcome.OUT_OF_ITERATIONS
     try:
