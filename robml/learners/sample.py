@@ -45,7 +45,7 @@ def read_labelled(estimator: Any, X: Any, y: Any) -> tuple[Array, Array, Array]:
     if y is not None:
         _refuse_bad_labels(y)
     with np.errstate(over="ignore", invalid="ignore"):
-        X, y = validate_data(estimator, X, y, dtype=np.float64, ensure_min_samples=2)
+        X, y = validate_data(estimator, X, y, skip_check_array=_is_clean(X, y), dtype=np.float64, ensure_min_samples=2)
     if y.dtype == object:
         y = np.array(y.tolist()) if not isinstance(y[0], str) else y
     if y.dtype.kind not in "iubU":
@@ -100,6 +100,13 @@ def prepare(
     return Sample(
         used, order.labels, order.ranks, order.rows, order.classes, class_names, columns, mean + remainder, scale
     )
+
+
+def _is_clean(X: Any, y: Any) -> bool:
+    """Arrays that scikit-learn's checks would return untouched; those take a fifth of a small fit."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray or X.dtype != np.float64 or y.dtype.kind not in "iu":
+        return False
+    return X.ndim == 2 and y.shape == (len(X),) and len(X) >= 2 and X.size > 0 and bool(np.isfinite(X.sum()))
 
 
 def _refuse_sparse(X: Any) -> None:

@@ -39,7 +39,7 @@ def single_threaded_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the number that it was allowed before."""
     with _Limit.lock:
         if _Limit.users == 0:
-            allowed = min((lib.num_threads for lib in _blas().lib_controllers), default=os.cpu_count() or 1)
+            allowed = min((lib.num_threads for lib in _blas().lib_controllers), default=0) or os.cpu_count() or 1
             _Limit.threads = int(os.environ.get(THREADS_VARIABLE) or allowed)
             _Limit.limiter = _blas().limit(limits=1)
         _Limit.users += 1

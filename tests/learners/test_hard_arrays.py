@@ -134,6 +134,8 @@ def test_far_apart_classes_do_not_collapse(learner):
         (IRIS[0], changed(IRIS[1], 7, None), "missing label.*row 7"),
         (IRIS[0], ["a", "b"] * 74 + ["a", float("nan")], "missing label.*row 149"),
         (scipy.sparse.csr_array(IRIS[0]), IRIS[1], "sparse.*toarray"),
+        (IRIS[0], IRIS[1][1:], "inconsistent numbers"),
+        (IRIS[0][:, 0], IRIS[1], "2D array"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
