@@ -59,7 +59,9 @@ def test_rank_one_weighs_only_the_most_discriminating_column():
 def test_a_singular_prior_keeps_its_range(strength, standardize):
     root = np.random.default_rng(0).normal(size=(2, 4))
     prior = root.T @ root
-    M = ITML(prior, strength=strength, standardize=standardize).fit(*IRIS).get_mahalanobis_matrix()
+    fitted = ITML(prior, strength=strength, standardize=standardize).fit(*IRIS)
+    M = fitted.get_mahalanobis_matrix()
+    assert fitted.converged_
     assert np.array_equal(prior, root.T @ root)
     assert np.linalg.matrix_rank(M, 1e-9) == 2
     assert np.abs(M @ np.linalg.svd(root)[2][2:].T).max() < 1e-9

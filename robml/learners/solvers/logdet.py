@@ -10,10 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.optimize
 
+from robml.learners.solvers import lbfgs
 from robml.learners.solvers.bregman import DIVERGED, project_until_settled
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.span import factor
 from robml.numerics import Array
+
+PRIMAL_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,26 @@ def penalized_eigenvalues(s: Array, strength: float) -> Array:
     return np.where(s > 0, 2.0 / total, total / (4.0 * strength))
 
 
+def _descend_primal(problem: Limits, prior: Array, strength: float, max_iter: int) -> tuple[Array, int]:
+    """For soft limits: the signed multipliers, times their limits, that a descent on L ends at; and its steps."""
+    unit = problem.vectors / np.sqrt(problem.limits)[:, None]
+    root = np.sqrt(penalized_eigenvalues(1.0 / prior, strength))
+
+    def pulls(L: Array) -> Array:
+        ratios = np.maximum(problem.ratios(L), 1.0 / DIVERGED)
+        return np.where(problem.signs * (ratios - 1.0) > 0, problem.gamma * (1.0 - 1.0 / ratios), 0.0)
+
+    def objective(relative: Array) -> tuple[float, Array]:
+        L = relative * root
+        M = L.T @ L
+        value = np.sum(L * L / prior) - 2.0 * np.linalg.slogdet(relative)[1] + strength * np.vdot(M, M)
+        slope = L / prior + L @ (2.0 * strength * M + (unit.T * pulls(L)) @ unit)
+        return float(value) + problem.slack_cost(L), 2.0 * (slope * root - np.linalg.pinv(relative).T)
+
+    found = lbfgs.minimize(objective, np.eye(len(prior)), max_iter, 1e-13, floor=1.0)
+    return pulls(found.point * root), found.n_iter
+
+
 def maximize_dual(problem: Limits, prior: Array, strength: float, tol: float, max_iter: int) -> Solution:
     """The same problem plus Λ‖M‖_F², for the diagonal `prior`, through its smooth dual."""
     unit, signs, gamma = problem.vectors / np.sqrt(problem.limits)[:, None], problem.signs, problem.gamma
@@ -104,6 +127,10 @@ def maximize_dual(problem: Limits, prior: Array, strength: float, tol: float, ma
 
     highest = np.where(signs > 0, min(gamma * (1.0 - 1e-7), DIVERGED), DIVERGED) / steps
     x, n_iter, ftol = np.zeros(len(signs)), 0, 10.0 * tol**2
+    # With more limits than M has entries, the dual is ill-conditioned and the primal is the smaller problem.
+    if math.isfinite(gamma) and len(prior) ** 2 <= len(signs):
+        pulls, n_iter = _descend_primal(problem, prior, strength, min(PRIMAL_STEPS, max_iter // 2))
+        x = min(x, np.minimum(signs * pulls / steps, highest), key=lambda start: negative_dual(start)[0])
     while True:
         options = {"maxiter": max_iter - n_iter, "ftol": ftol, "gtol": 0.0, "maxls": 40}
         bounds = scipy.optimize.Bounds(0.0, highest)
