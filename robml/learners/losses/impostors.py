@@ -6,7 +6,7 @@ from robml.learners.losses.laplacian import Evaluation, total
 from robml.learners.losses.margin import MarginLoss
 from robml.numerics import Array
 from robml.numerics.blocks import row_blocks, squared_norms
-from robml.numerics.compiled import compiled
+from robml.numerics.compiled import compiled, inlined
 from robml.numerics.threads import map_in_order
 
 MAX_PAIRS = 20_000_000
@@ -84,7 +84,7 @@ def _near_margins(
     return pairs[:count].copy()
 
 
-@compiled
+@inlined
 def _distance(Z: Array, i: int, j: int) -> float:
     square = 0.0
     for c in range(Z.shape[1]):
@@ -92,7 +92,7 @@ def _distance(Z: Array, i: int, j: int) -> float:
     return square
 
 
-@compiled
+@inlined
 def _spread(product: Array, Z: Array, i: int, j: int, weight: float) -> None:
     for c in range(Z.shape[1]):
         step = weight * (Z[i, c] - Z[j, c])

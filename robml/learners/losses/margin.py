@@ -3,7 +3,7 @@
 import numpy as np
 
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
+from robml.numerics.compiled import compiled, inlined
 from robml.numerics.ordering import class_edges
 
 
@@ -31,7 +31,7 @@ class MarginLoss:
         return rows, MarginLoss(self.labels[rows], targets, weight * self.pull, weight * thinning * self.push)
 
 
-@compiled
+@inlined
 def _push(distances: Array, weights: Array, edge: float, smoothing: float, push: float) -> tuple[float, float, float]:
     sharpness = 1.0 / max(smoothing, 1e-100)
     linear = slopes = squares = 0.0

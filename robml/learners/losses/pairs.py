@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
+from robml.numerics.compiled import compiled, inlined
 
 
 class PairLoss:
@@ -36,7 +36,7 @@ class ClippedPairLoss:
         return _clipped(values, start, self.labels, *self.settings, smoothing), math.nan
 
 
-@compiled
+@inlined
 def _rounded_hinge(t: float, smoothing: float, sharpness: float) -> tuple[float, float]:
     slope = min(max(t * sharpness + 0.5, 0.0), 1.0)
     return slope * (t + 0.5 * smoothing * (1.0 - slope)), slope

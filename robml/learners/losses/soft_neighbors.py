@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
+from robml.numerics.compiled import compiled, inlined
 
 
 class SoftNeighborLoss:
@@ -21,7 +21,7 @@ class SoftNeighborLoss:
         return _soft_errors(values, values.min(axis=1), start, self.labels, 1.0 / self.n_anchors), math.nan
 
 
-@compiled
+@inlined
 def _decay(x: float) -> float:
     """exp(−x) for x ≥ 0, within 1e-13, in a form that vectorises; the library's exp took half of a fit.
 

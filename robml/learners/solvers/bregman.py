@@ -3,7 +3,7 @@
 import numpy as np
 
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
+from robml.numerics.compiled import compiled, inlined
 
 # Contradictory hard limits drive the multipliers to infinity; past this, M has no digits left.
 DIVERGED = 1e9
@@ -42,7 +42,7 @@ def _sweep_until_settled(
     return max_iter, change
 
 
-@compiled
+@inlined
 def _project(state: Array, c: int, length: float, gamma: float) -> float:
     """Move constraint c's multiplier, and return that multiple; NaN once the numbers have run away."""
     sign, limit, multiplier = state[c, 0], state[c, 1], state[c, 2]
@@ -54,7 +54,7 @@ def _project(state: Array, c: int, length: float, gamma: float) -> float:
     return sign * step / (1.0 - sign * step * length)
 
 
-@compiled
+@inlined
 def _sweep(M: Array, vectors: Array, state: Array, gamma: float) -> bool:
     """Project onto every constraint in turn. Each pass over M applies one batch and multiplies the next."""
     images, pending, weights = np.zeros((BATCH, M.shape[1])), np.zeros((BATCH, M.shape[1])), np.zeros(BATCH)
@@ -75,7 +75,7 @@ def _sweep(M: Array, vectors: Array, state: Array, gamma: float) -> bool:
     return True
 
 
-@compiled
+@inlined
 def _update_and_multiply(M: Array, weights: Array, U: Array, V: Array, images: Array) -> None:
     """M += Σ weight·uuᵀ, then images = VM. Written out for a batch of four, so that the sums stay in registers."""
     u0, u1, u2, u3, v0, v1, v2, v3 = U[0], U[1], U[2], U[3], V[0], V[1], V[2], V[3]
@@ -89,7 +89,7 @@ def _update_and_multiply(M: Array, weights: Array, U: Array, V: Array, images: A
         images[0, i], images[1, i], images[2, i], images[3, i] = t0, t1, t2, t3
 
 
-@compiled
+@inlined
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for j in range(len(first)):

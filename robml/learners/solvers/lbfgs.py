@@ -7,7 +7,7 @@ import numpy as np
 
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
+from robml.numerics.compiled import compiled, inlined
 
 Objective = Callable[[Array], tuple[float, Array]]
 WINDOW = 5
@@ -66,7 +66,7 @@ def _line_search(
     return best
 
 
-@compiled
+@inlined
 def _dot(a: Array, b: Array) -> float:
     total = 0.0
     for i in range(a.size):
@@ -74,7 +74,7 @@ def _dot(a: Array, b: Array) -> float:
     return total
 
 
-@compiled
+@inlined
 def _add(target: Array, factor: float, source: Array) -> None:
     for i in range(target.size):
         target[i] += factor * source[i]

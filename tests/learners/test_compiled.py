@@ -1,0 +1,38 @@
+import importlib
+import os
+import pkgutil
+import subprocess
+import sys
+
+from numba.core.dispatcher import Dispatcher
+
+import robml
+
+FIT = """
+import hashlib, numpy as np, robml
+X, y = np.random.default_rng(0).normal(size=(105, 104)), np.arange(105) % 3
+for learner in (robml.LMNN, robml.ITML):
+    print(hashlib.sha256(learner().fit(X, y).components_.tobytes()).hexdigest())
+"""
+
+
+def test_the_first_fit_after_installing_equals_later_ones(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    compiling, cached = (subprocess.check_output([sys.executable, "-c", FIT], env=environment) for _ in range(2))
+    assert any(tmp_path.rglob("*.nbc"))
+    assert compiling == cached
+
+
+def test_kernels_call_only_inlined_functions_of_their_own_file():
+    names = [found.name for found in pkgutil.walk_packages(robml.__path__, "robml.") if "__" not in found.name]
+    calls = [
+        (kernel, scope[name])
+        for scope in (vars(importlib.import_module(module)) for module in names)
+        for kernel in scope.values()
+        if isinstance(kernel, Dispatcher)
+        for name in kernel.py_func.__code__.co_names
+        if isinstance(scope.get(name), Dispatcher)
+    ]
+    assert calls
+    for kernel, part in calls:
+        assert (part.targetoptions.get("inline"), part.__module__) == ("always", kernel.__module__), part
