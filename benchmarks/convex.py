@@ -1,5 +1,6 @@
 """The convex learners beside CVXPY, on the first rows of Ionosphere's 33 varying columns."""
 
+import multiprocessing
 import time
 
 import numpy as np
@@ -62,12 +63,14 @@ def _against_cvxpy(loss: str, learner: type) -> None:
         # Each norm starts from the size that the last one reached.
         while 0 <= place < len(SIZES[loss]) and place not in tried:
             tried.add(place)
-            found = alone(_with_cvxpy, loss, norm, SIZES[loss][place], limit=MINUTE + START_UP)
-            if found:
-                finished[place] = found[0]
-                if found[0][0] > MINUTE / 2:
-                    break  # the next size takes about twice as long
-            place += 1 if found else -1
+            try:
+                finished[place], _ = alone(_with_cvxpy, loss, norm, SIZES[loss][place], limit=MINUTE + START_UP)
+            except multiprocessing.TimeoutError:
+                place -= 1
+                continue
+            if finished[place][0] > MINUTE / 2:
+                break  # the next size takes about twice as long
+            place += 1
         place = max(finished, default=0)
         if not finished:
             print(f"{loss} {norm}: CVXPY finishes no size")

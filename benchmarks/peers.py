@@ -2,7 +2,8 @@
 
 import itertools
 import statistics
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from benchmarks.tools import DATASETS, alone, as_good, knn_error, lmnn_objective
 from robml import ITML, LMNN, SparseMetric
 from robml.api import make_plan
 from robml.certificate.evidence import Rows
+from robml.experiment.sampling import Parts
 from robml.learners.peers import metric_learn
 from robml.numerics import Array
 
@@ -30,29 +32,43 @@ def _metric_learn_lmnn(name: str, noise_dim: int) -> tuple[float, Array]:
     return seconds, peer.components_
 
 
-def _metric_learn_itml(ours: ITML, train: Rows, columns: Any = slice(None)) -> tuple[float, Any]:
+def _metric_learn_itml(ours: ITML, train: Rows, columns: Any = slice(None)) -> tuple[float, Array]:
     signs = np.where(train.codes[ours.pairs_[:, 0]] == train.codes[ours.pairs_[:, 1]], 1, -1)
     peer = metric_learn.ITML(max_iter=ours.max_iter, tol=ours.tol)
-    return timed(peer.fit, train.X[:, columns][ours.pairs_], signs, bounds=ours.bounds_)
+    seconds, _ = timed(peer.fit, train.X[:, columns][ours.pairs_], signs, bounds=ours.bounds_)
+    return seconds, peer.components_
+
+
+def _compare(
+    name: str, dim: int, parts: Parts, fits: list[tuple[float, Array]], objective: Callable[[Array], float]
+) -> list[tuple[float, bool]]:
+    """Print one case, our fit first. For each peer: its time over ours, and whether our objective is as good."""
+    rows = [(seconds, objective(L), knn_error(L, parts.train, parts.test)) for seconds, L in fits]
+    (our_seconds, our_value, _), *peers = rows
+    outcomes = [(seconds / our_seconds, as_good(our_value, value)) for seconds, value, _ in peers]
+    cells = " | ".join(f"{seconds:7.3f} {value:8.4f} {error:.3f}" for seconds, value, error in rows)
+    print(f"{name:10} {dim:3}  {cells}  ", *(f"{ratio:5.1f}×" for ratio, _ in outcomes), flush=True)
+    return outcomes
+
+
+def _mean_verdict(peer: str, outcomes: Sequence[tuple[float, bool]], target: float) -> None:
+    ratios, good = zip(*outcomes, strict=True)
+    verdict(f"against {peer}, geometric mean", statistics.geometric_mean(ratios), target, all(good))
 
 
 def lmnn() -> None:
     """seconds, objective and test error of robml | metric-learn | mlpack"""
     LMNN().fit(*split_of("iris", 0).train)
-    ratios, good = [], []
+    outcomes = []
     for name, dim in CASES:
         parts = split_of(name, dim)
         seconds, ours = timed(LMNN(standardize=False).fit, *parts.train)
         fits = [(seconds, ours.components_), _metric_learn_lmnn(name, dim), timed(mlpack_lmnn, parts.train)]
-        rows = [(time, lmnn_objective(L, parts.train), knn_error(L, parts.train, parts.test)) for time, L in fits]
-        ratios.append([row[0] / seconds for row in rows[1:]])
-        good.append([as_good(rows[0][1], row[1]) for row in rows[1:]])
-        cells = " | ".join(f"{time:7.3f} {objective:8.4f} {error:.3f}" for time, objective, error in rows)
-        print(f"{name:10} {dim:3}  {cells}   {ratios[-1][0]:4.0f}× {ratios[-1][1]:5.1f}×", flush=True)
-    (learn, pack), counts = np.transpose(ratios), np.all(good, axis=0)
-    verdict("against metric-learn, geometric mean", statistics.geometric_mean(learn), 100, counts[0])
-    verdict("against mlpack, geometric mean", statistics.geometric_mean(pack), 30, counts[1])
-    verdict("against mlpack, worst case", min(pack), 2, counts[1])
+        outcomes.append(_compare(name, dim, parts, fits, partial(lmnn_objective, train=parts.train)))
+    learn, pack = zip(*outcomes, strict=True)
+    _mean_verdict("metric-learn", learn, 100)
+    _mean_verdict("mlpack", pack, 30)
+    verdict("against mlpack, worst case", min(ratio for ratio, _ in pack), 2, all(good for _, good in pack))
 
 
 def _itml_objective(L: Array, ours: ITML, train: Rows) -> float:
@@ -66,23 +82,13 @@ def _itml_objective(L: Array, ours: ITML, train: Rows) -> float:
 def itml() -> None:
     """the same pairs, limits and tolerance; seconds, objective and test error of robml | metric-learn"""
     ITML().fit(*split_of("iris", 0).train)
-    ratios, good = [], []
+    outcomes = []
     for name, dim in CASES:
         parts = split_of(name, dim)
         seconds, ours = timed(ITML(standardize=False).fit, *parts.train)
-        rows = [
-            (
-                time,
-                _itml_objective(fit.components_, ours, parts.train),
-                knn_error(fit.components_, parts.train, parts.test),
-            )
-            for time, fit in [(seconds, ours), _metric_learn_itml(ours, parts.train)]
-        ]
-        ratios.append(rows[1][0] / seconds)
-        good.append(as_good(rows[0][1], rows[1][1]))
-        cells = " | ".join(f"{time:7.3f} {objective:8.3f} {error:.3f}" for time, objective, error in rows)
-        print(f"{name:10} {dim:3}  {cells}   {ratios[-1]:4.0f}×", flush=True)
-    verdict("against metric-learn, geometric mean", statistics.geometric_mean(ratios), 20, all(good))
+        fits = [(seconds, ours.components_), _metric_learn_itml(ours, parts.train)]
+        outcomes += _compare(name, dim, parts, fits, partial(_itml_objective, ours=ours, train=parts.train))
+    _mean_verdict("metric-learn", outcomes, 20)
 
 
 def one_split() -> None:
@@ -126,5 +132,5 @@ def sparse() -> None:
         ours, theirs = np.mean(rows, axis=0)
         print(f"{name:10}  {ours[0]:.3f} {ours[1]:.3f} | {theirs[0]:.3f} {theirs[1]:.3f}")
         verdict(f"{name} against NCA", theirs[0] / ours[0], 1, ours[1] < theirs[1])
-    seconds, megabytes = alone(_wide_sparse_fit) or (0, 0)
+    seconds, megabytes = alone(_wide_sparse_fit)
     print(f"ionosphere with 10,000 noise columns: {seconds:.1f} s, {megabytes:.0f} MB")

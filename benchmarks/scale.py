@@ -1,5 +1,6 @@
 """Long and wide tables. Each fit has a process of its own, whose peak memory is shown."""
 
+import multiprocessing
 import os
 import time
 from typing import Any
@@ -34,14 +35,14 @@ def _mlpack(train: Rows) -> tuple[float, Array]:
 def against_mlpack() -> None:
     """LMNN on 20,000 rows and 30 columns"""
     train, test = synthetic(20_000, 30)
-    (seconds, ours), megabytes = alone(_fit, "LMNN", train, 1) or ((0, robml.LMNN()), 0)
+    (seconds, ours), megabytes = alone(_fit, "LMNN", train, 1)
     objective, error = lmnn_objective(ours.components_, train), knn_error(ours.components_, train, test)
     print(f"robml   {seconds:6.1f} s, {megabytes:.0f} MB, objective {objective:.4f}, error {error:.4f}", flush=True)
-    peer = alone(_mlpack, train, limit=PEER_LIMIT)
-    if peer is None:
+    try:
+        (time_taken, L), megabytes = alone(_mlpack, train, limit=PEER_LIMIT)
+    except multiprocessing.TimeoutError:
         print(f"mlpack had not finished after {PEER_LIMIT} s, which is {PEER_LIMIT / seconds:.0f} times as long")
         return
-    (time_taken, L), megabytes = peer
     theirs, error = lmnn_objective(L, train), knn_error(L, train, test)
     print(f"mlpack  {time_taken:6.1f} s, {megabytes:.0f} MB, objective {theirs:.4f}, error {error:.4f}")
     verdict("against mlpack", time_taken / seconds, 1, as_good(objective, theirs))
@@ -65,7 +66,7 @@ def _show(title: str, train: Rows, test: Rows) -> None:
     cores = len(os.sched_getaffinity(0))
     for name in ("LMNN", "SparseMetric"):
         for threads in sorted({1, cores}) if len(train.X) > 10_000 else [cores]:
-            line, megabytes = alone(_fit_score_certify, name, train, test, threads) or ("", 0)
+            line, megabytes = alone(_fit_score_certify, name, train, test, threads)
             print(f"{title:12} {name:12} {threads} threads: {line}, {megabytes:.0f} MB", flush=True)
 
 
