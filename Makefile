@@ -25,7 +25,7 @@ figures: $(VENV)/.installed
 
 results: $(VENV)/.installed
 	for name in $(CONFIGS); do $(BIN)/robml run configs/$$name.yaml || exit 1; done
-	$(BIN)/robml report $(addprefix results/,$(CONFIGS))
+	$(BIN)/robml report $(addprefix results/,$(filter-out claims,$(CONFIGS)))
 	$(BIN)/robml report results/claims --claims results/claims.csv
 	$(BIN)/robml plot results/iris_noise results/wine_noise results/ionosphere_noise
 

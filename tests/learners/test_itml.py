@@ -25,21 +25,21 @@ def test_reaches_the_optimum_of_a_convex_solver(n, p, strength, full_prior):
     assert np.linalg.norm(learner.get_mahalanobis_matrix() - M) < 0.03 * np.linalg.norm(M)
 
 
-def test_matches_metric_learn_on_the_same_pairs():
-    X, y = WINE[0] / WINE[0].std(axis=0), WINE[1]
-    ours = ITML(standardize=False).fit(X, y)
+def assert_matches(ours, peer, X, y):
+    ours.fit(X, y)
     signs = np.where(y[ours.pairs_[:, 0]] == y[ours.pairs_[:, 1]], 1, -1)
-    peer = metric_learn.ITML().fit(X[ours.pairs_], signs, bounds=ours.bounds_)
+    peer.fit(X[ours.pairs_], signs, bounds=ours.bounds_)
     np.testing.assert_allclose(ours.get_mahalanobis_matrix(), peer.get_mahalanobis_matrix(), atol=1e-8)
+
+
+def test_matches_metric_learn_on_the_same_pairs():
+    assert_matches(ITML(standardize=False), metric_learn.ITML(), WINE[0] / WINE[0].std(axis=0), WINE[1])
 
 
 @pytest.mark.parametrize(("p", "n_constraints"), [(2, 3), (3, 9), (8, 40), (17, 42), (38, 63), (90, 25)])
 def test_matches_metric_learn_at_sizes_that_do_not_fill_a_batch(p, n_constraints):
-    X, y = blobs(60, p, classes=2)
-    ours = ITML(n_constraints=n_constraints, standardize=False).fit(X, y)
-    signs = np.where(y[ours.pairs_[:, 0]] == y[ours.pairs_[:, 1]], 1, -1)
-    peer = metric_learn.ITML(max_iter=ours.max_iter).fit(X[ours.pairs_], signs, bounds=ours.bounds_)
-    np.testing.assert_allclose(ours.get_mahalanobis_matrix(), peer.get_mahalanobis_matrix(), atol=1e-8)
+    ours = ITML(n_constraints=n_constraints, standardize=False)
+    assert_matches(ours, metric_learn.ITML(max_iter=ours.max_iter), *blobs(60, p, classes=2))
 
 
 def test_pairs_and_limits_follow_davis_et_al():

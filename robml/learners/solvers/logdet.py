@@ -6,6 +6,7 @@ optimum has S = M₀⁻¹ + Σ sign·λ·vvᵀ and moved limits ξ with 1/ξ = 1
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.optimize
@@ -25,6 +26,11 @@ class Limits:
     signs: Array
     limits: Array
     gamma: float
+
+    @cached_property
+    def unit_vectors(self) -> Array:
+        """The vectors, scaled so that every limit is 1."""
+        return self.vectors / np.sqrt(self.limits)[:, None]
 
     def ratios(self, L: Array) -> Array:
         return np.sum((self.vectors @ L.T) ** 2, axis=1) / self.limits
@@ -82,8 +88,7 @@ def penalized_eigenvalues(s: Array, strength: float) -> Array:
 
 def _descend_primal(problem: Limits, prior: Array, strength: float, max_iter: int) -> tuple[Array, int]:
     """For soft limits: the signed multipliers, times their limits, that a descent on L ends at; and its steps."""
-    unit = problem.vectors / np.sqrt(problem.limits)[:, None]
-    root = np.sqrt(penalized_eigenvalues(1.0 / prior, strength))
+    unit, root = problem.unit_vectors, np.sqrt(penalized_eigenvalues(1.0 / prior, strength))
 
     def pulls(L: Array) -> Array:
         ratios = np.maximum(problem.ratios(L), 1.0 / DIVERGED)
@@ -102,7 +107,7 @@ def _descend_primal(problem: Limits, prior: Array, strength: float, max_iter: in
 
 def maximize_dual(problem: Limits, prior: Array, strength: float, tol: float, max_iter: int) -> Solution:
     """The same problem plus Λ‖M‖_F², for the diagonal `prior`, through its smooth dual."""
-    unit, signs, gamma = problem.vectors / np.sqrt(problem.limits)[:, None], problem.signs, problem.gamma
+    unit, signs, gamma = problem.unit_vectors, problem.signs, problem.gamma
     inverse = np.diag(1.0 / prior)
     # The dual's curvature at zero, by which the multipliers are scaled.
     steps = 1.0 / np.sqrt(((unit * unit) @ penalized_eigenvalues(1.0 / prior, strength)) ** 2 + 1.0 / gamma + 1e-2)
