@@ -9,7 +9,7 @@ import scipy.sparse
 from benchmarks.tools import alone, timed, verdict
 from robml import PairMetric, TripletMetric
 from robml.certificate.evidence import Rows
-from robml.experiment.table_config import open_table
+from robml.experiment.config.keys import open_table
 from robml.learners.penalties import NORMS
 
 SIZES = {"pairs": (50, 70, 100, 140, 200, 280, 351), "triplets": (28, 32, 36, 40, 46, 52)}
@@ -28,10 +28,12 @@ def _with_cvxpy(loss: str, norm: str, n: int) -> tuple[float, float]:
     """Seconds, and the true objective of its answer. Distances are variables, which keeps triplets sparse."""
     import cvxpy as cp
 
-    (X, y), started = _rows(n), time.perf_counter()
+    (X, y) = _rows(n)
+    started = time.perf_counter()
     i, j = np.triu_indices(n, 1)
     outer = np.einsum("ik,il->ikl", X[i] - X[j], X[i] - X[j]).reshape(len(i), -1)
-    M, d = cp.Variable((X.shape[1],) * 2, PSD=True), cp.Variable(len(i))
+    M = cp.Variable((X.shape[1],) * 2, PSD=True)
+    d = cp.Variable(len(i))
     if loss == "pairs":
         same = y[i] == y[j]
         mean = 2 * (cp.sum(d[same]) + cp.sum(cp.pos(2 - d[~same]))) / n**2
@@ -39,7 +41,8 @@ def _with_cvxpy(loss: str, norm: str, n: int) -> tuple[float, float]:
         place = np.zeros((n, n), int)
         place[i, j] = place[j, i] = np.arange(len(i))
         a, b, c = np.nonzero((y[:, None] == y)[:, :, None] & (y[:, None] != y)[:, None])
-        rows, weights = np.tile(np.arange(len(a)), 2), np.append(a != b, -np.ones(len(a)))
+        rows = np.tile(np.arange(len(a)), 2)
+        weights = np.append(a != b, -np.ones(len(a)))
         gaps = scipy.sparse.csr_array((weights, (rows, np.append(place[a, b], place[a, c]))), (len(a), len(i)))
         mean = cp.sum(cp.pos(1 + gaps @ d)) / len(a)
     size = {
@@ -59,7 +62,8 @@ def _against_cvxpy(loss: str, learner: type) -> None:
     learner().fit(*_rows(20))
     place = 0
     for norm in NORMS:
-        finished, tried = {}, set()
+        finished = {}
+        tried = set()
         # Each norm starts from the size that the last one reached.
         while 0 <= place < len(SIZES[loss]) and place not in tried:
             tried.add(place)
@@ -75,7 +79,8 @@ def _against_cvxpy(loss: str, learner: type) -> None:
         if not finished:
             print(f"{loss} {norm}: CVXPY finishes no size")
             continue
-        n, (theirs, objective) = SIZES[loss][place], finished[place]
+        n = SIZES[loss][place]
+        (theirs, objective) = finished[place]
         seconds, ours = timed(learner(norm, STRENGTH, standardize=False).fit, *_rows(n))
         print(f"{loss:8} {norm:9} {n:3} rows  {seconds:.3f} {ours.objective_:.5f} | {theirs:.1f} {objective:.5f}")
         verdict(f"{loss} {norm}", theirs / seconds, 20, ours.objective_ <= 1.001 * objective)

@@ -94,9 +94,13 @@ def itml() -> None:
 def one_split() -> None:
     """every LMNN and ITML fit of one split of iris_noise; metric-learn has no penalty, so it fits without one"""
     plan = make_plan("iris_noise", ["splits.repeats=1"])
-    recipes, ours, theirs, good = plan.setup().shared.recipes, 0.0, 0.0, True
+    recipes = plan.setup().shared.recipes
+    ours = 0.0
+    theirs = 0.0
+    good = True
     for task in plan.tasks():
-        recipe, dim = recipes[task.arguments[1]], task.labels["noise_dim"]
+        recipe = recipes[task.arguments[1]]
+        dim = task.labels["noise_dim"]
         if recipe.algorithm not in ("lmnn", "itml"):
             continue
         train = split_of("iris", dim).train
@@ -125,7 +129,8 @@ def sparse() -> None:
         rows = []
         for split in range(5):
             parts = split_of(name, 500, split)
-            mean, scale = parts.train.X.mean(axis=0), parts.train.X.std(axis=0) + 1e-300
+            mean = parts.train.X.mean(axis=0)
+            scale = parts.train.X.std(axis=0) + 1e-300
             train, test = (Rows((rows.X - mean) / scale, rows.codes) for rows in (parts.train, parts.test))
             fits = [timed(learner.fit, *train) for learner in (SparseMetric(), NeighborhoodComponentsAnalysis())]
             rows.append([(seconds, knn_error(fit.components_, train, test)) for seconds, fit in fits])

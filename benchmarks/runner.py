@@ -26,7 +26,10 @@ class Cost(NamedTuple):
 
 def _run(*arguments: str) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        started, total, worker, busy = time.perf_counter(), 0, 0, dict[int, float]()
+        started = time.perf_counter()
+        total = 0
+        worker = 0
+        busy = dict[int, float]()
         process = psutil.Popen(
             [sys.executable, "-m", "robml", "run", *arguments, "--out", folder],
             stdout=subprocess.DEVNULL,
@@ -36,7 +39,8 @@ def _run(*arguments: str) -> Cost:
             with contextlib.suppress(psutil.Error):
                 family = [process, *process.children()]
                 sizes = [member.memory_info().rss for member in family]
-                total, worker = max(total, sum(sizes)), max([worker, *sizes[1:]])
+                total = max(total, sum(sizes))
+                worker = max([worker, *sizes[1:]])
                 busy |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
             time.sleep(0.2)
         seconds = time.perf_counter() - started

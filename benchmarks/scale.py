@@ -36,14 +36,16 @@ def against_mlpack() -> None:
     """LMNN on 20,000 rows and 30 columns"""
     train, test = synthetic(20_000, 30)
     (seconds, ours), megabytes = alone(_fit, "LMNN", train, 1)
-    objective, error = lmnn_objective(ours.components_, train), knn_error(ours.components_, train, test)
+    objective = lmnn_objective(ours.components_, train)
+    error = knn_error(ours.components_, train, test)
     print(f"robml   {seconds:6.1f} s, {megabytes:.0f} MB, objective {objective:.4f}, error {error:.4f}", flush=True)
     try:
         (time_taken, L), megabytes = alone(_mlpack, train, limit=PEER_LIMIT)
     except multiprocessing.TimeoutError:
         print(f"mlpack had not finished after {PEER_LIMIT} s, which is {PEER_LIMIT / seconds:.0f} times as long")
         return
-    theirs, error = lmnn_objective(L, train), knn_error(L, train, test)
+    theirs = lmnn_objective(L, train)
+    error = knn_error(L, train, test)
     print(f"mlpack  {time_taken:6.1f} s, {megabytes:.0f} MB, objective {theirs:.4f}, error {error:.4f}")
     verdict("against mlpack", time_taken / seconds, 1, as_good(objective, theirs))
 
@@ -52,10 +54,8 @@ def _fit_score_certify(name: str, train: Rows, test: Rows, threads: int) -> str:
     seconds, fitted = _fit(name, train, threads)
     started = time.perf_counter()
     error = knn_error(fitted.components_, train, test)
-    line, scored = (
-        f"fit {seconds:5.1f} s, k-NN {time.perf_counter() - started:4.2f} s, error {error:.4f}",
-        time.perf_counter(),
-    )
+    line = f"fit {seconds:5.1f} s, k-NN {time.perf_counter() - started:4.2f} s, error {error:.4f}"
+    scored = time.perf_counter()
     if name == "LMNN" and threads > 1:
         robml.certify(fitted, *train, *test, radius=100.0)
         line += f", all bounds {time.perf_counter() - scored:.1f} s"
@@ -84,7 +84,9 @@ def letter() -> None:
     import rdata
 
     table = rdata.read_rda(os.environ[LETTER_VARIABLE])["LetterRecognition"]
-    X, codes = table.iloc[:, 1:].to_numpy(float), table.iloc[:, 0].cat.codes.to_numpy(np.int64)
-    train, test = Rows(X[:16_000], codes[:16_000]), Rows(X[16_000:], codes[16_000:])
+    X = table.iloc[:, 1:].to_numpy(float)
+    codes = table.iloc[:, 0].cat.codes.to_numpy(np.int64)
+    train = Rows(X[:16_000], codes[:16_000])
+    test = Rows(X[16_000:], codes[16_000:])
     print(f"the Euclidean metric: error {knn_error(np.eye(16), train, test):.4f}")
     _show("letter", train, test)

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from robml.certificate.evidence import Rows
+from robml.experiment.config.keys import open_table
 from robml.experiment.sampling import Draw, Parts, draw_parts
-from robml.experiment.table_config import open_table
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors
 
@@ -28,7 +28,8 @@ def split_of(name: str, noise_dim: int, split: int = 0) -> Parts:
 def synthetic(n_rows: int, n_features: int) -> tuple[Rows, Rows]:
     """Five overlapping Gaussian classes that differ in ten columns, and 2,000 test rows."""
     rng = np.random.default_rng(0)
-    means, codes = 1.2 * rng.standard_normal((5, 10)), rng.integers(5, size=n_rows + 2000)
+    means = 1.2 * rng.standard_normal((5, 10))
+    codes = rng.integers(5, size=n_rows + 2000)
     X = rng.standard_normal((len(codes), n_features))
     X[:, :10] += means[codes]
     return Rows(X[:n_rows], codes[:n_rows]), Rows(X[n_rows:], codes[n_rows:])
@@ -67,7 +68,8 @@ def knn_error(L: Array, train: Rows, test: Rows) -> float:
 
 def lmnn_objective(L: Array, train: Rows) -> float:
     """LMNN's objective with three targets, row by row. An exact copy of a row is not its target."""
-    (X, y), total = train, 0.0
+    (X, y) = train
+    total = 0.0
     Z = X @ L.T
     for i in range(len(X)):
         before, after = (cdist(points[i : i + 1], points, "sqeuclidean")[0] for points in (X, Z))

@@ -1,35 +1,53 @@
 """Metric learning that generalises: learners, certificates and an experiment runner."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from robml.learners.registry import ALGORITHMS
 
 __version__ = "0.1.0"
 
 # Resolved on first use, so that `robml --help` does not wait for scikit-learn and numba.
-_EXPORTS = {
-    "LMNN": "robml.learners.lmnn",
-    "ITML": "robml.learners.itml",
-    "PairMetric": "robml.learners.pair",
-    "TripletMetric": "robml.learners.triplet",
-    "ClippedMetric": "robml.learners.clipped",
-    "NetMetric": "robml.learners.net",
-    "SparseMetric": "robml.learners.sparse",
-    "Euclidean": "robml.learners.euclidean",
-    "PrototypeClassifier": "robml.learners.prototypes",
-    "InputError": "robml.errors",
-    "certify": "robml.certificate.table",
-    "run": "robml.api",
-}
-__all__ = ["__version__", "bounds", *_EXPORTS]
+_PATHS = [
+    *(algorithm.path for algorithm in ALGORITHMS.values()),
+    "robml.api.run",
+    "robml.certificate.table.certify",
+    "robml.errors.InputError",
+    "robml.learners.base.MetricLearner",
+    "robml.learners.offer.Offer",
+    "robml.learners.solvers.solution.Outcome",
+    "robml.learners.solvers.solution.Solution",
+]
+_EXPORTS = {name: module for module, _, name in (path.rpartition(".") for path in _PATHS)}
 
+if TYPE_CHECKING:
+    # For editors and type checkers, which do not run `__getattr__`.
+    from robml import bounds as bounds
+    from robml.api import run as run
+    from robml.certificate.table import certify as certify
+    from robml.errors import InputError as InputError
+    from robml.learners.base import MetricLearner as MetricLearner
+    from robml.learners.clipped import ClippedMetric as ClippedMetric
+    from robml.learners.euclidean import Euclidean as Euclidean
+    from robml.learners.itml import ITML as ITML
+    from robml.learners.lmnn import LMNN as LMNN
+    from robml.learners.net import NetMetric as NetMetric
+    from robml.learners.offer import Offer as Offer
+    from robml.learners.pair import PairMetric as PairMetric
+    from robml.learners.prototypes import PrototypeClassifier as PrototypeClassifier
+    from robml.learners.solvers.solution import Outcome as Outcome
+    from robml.learners.solvers.solution import Solution as Solution
+    from robml.learners.sparse import SparseMetric as SparseMetric
+    from robml.learners.triplet import TripletMetric as TripletMetric
+else:
+    __all__ = ["__version__", "bounds", *_EXPORTS]
 
-def __getattr__(name: str) -> Any:
-    if name == "bounds":
-        return import_module("robml.bounds")
-    if name in _EXPORTS:
-        return getattr(import_module(_EXPORTS[name]), name)
-    raise AttributeError(f"module 'robml' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name == "bounds":
+            return import_module("robml.bounds")
+        if name in _EXPORTS:
+            return getattr(import_module(_EXPORTS[name]), name)
+        raise AttributeError(f"module 'robml' has no attribute {name!r}")
 
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+    def __dir__() -> list[str]:
+        return sorted(__all__)

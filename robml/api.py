@@ -11,14 +11,14 @@ from typing import Any
 import pandas as pd
 
 from robml.errors import InputError, suggest
-from robml.experiment.cluster import connect
-from robml.experiment.config import ExperimentConfig
-from robml.experiment.loading import load_source
+from robml.experiment.config.keys import ExperimentConfig
+from robml.experiment.config.loading import load_source
+from robml.experiment.config.sections import validated
+from robml.experiment.execution.cluster import connect
+from robml.experiment.execution.runner import Observer, RunOptions, Tally, check_folder, execute
+from robml.experiment.execution.store import Store
+from robml.experiment.execution.tasks import Plan
 from robml.experiment.plan import ExperimentPlan
-from robml.experiment.runner import Observer, RunOptions, Tally, check_folder, execute
-from robml.experiment.schema import validated
-from robml.experiment.store import Store
-from robml.experiment.tasks import Plan
 from robml.learners.arguments import check_count
 from robml.report.results import Results
 from robml.report.writing import write_derived
@@ -95,7 +95,7 @@ def run(
     plan = make_plan(config, overrides)
     for remark in plan.remarks():
         warnings.warn(remark, stacklevel=2)
-    options = RunOptions(jobs, fresh, fail_fast, scheduler)
+    options = RunOptions(jobs=jobs, fresh=fresh, fail_fast=fail_fast, scheduler=scheduler)
     results, tally = run_plan(plan, results_folder(plan, out), options, Observer())
     if tally.failures:
         reason = next(iter(tally.failures.values()))[1].reason

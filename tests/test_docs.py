@@ -8,7 +8,7 @@ from support import ROOT, command, invoke
 
 from robml.api import make_plan
 from robml.datasets.options import TableOptions
-from robml.experiment.config import BoundOptions, ExperimentConfig, Method, Noise, Splits
+from robml.experiment.config.keys import BoundOptions, ExperimentConfig, Method, Noise, Splits
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = {

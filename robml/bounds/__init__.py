@@ -5,7 +5,6 @@ Importing this package loads neither NumPy nor SciPy, because the command line b
 
 from collections.abc import Callable
 
-from robml.bounds.cells import log_cells_ball, log_cells_box
 from robml.bounds.holdout import compression, holdout_knn, holdout_pair, holdout_triplet
 from robml.bounds.rademacher import (
     complexity,
@@ -18,7 +17,14 @@ from robml.bounds.rademacher import (
     two_layer,
 )
 from robml.bounds.record import Bound, Statement
-from robml.bounds.robust import pseudo_robustness, robustness, robustness_constants, robustness_triplet
+from robml.bounds.robust import (
+    log_cells_ball,
+    log_cells_box,
+    pseudo_robustness,
+    robustness,
+    robustness_constants,
+    robustness_triplet,
+)
 from robml.bounds.sample_size import sample_size
 from robml.bounds.worst_case import classifier_lower_rate, classifier_rate, lower_bound, simplex_risk
 

@@ -22,7 +22,13 @@ def holdout_knn(*, rows: int, errors: int, classes: int = 2, candidates: int = 1
     _check_rows(rows, 1)
     at_most("errors", errors, rows, "rows")
     value = clopper_pearson(errors, rows, math.log(delta) - math.log(candidates))
-    return Bound("holdout_knn", "knn_error", errors / rows, log(value - errors / rows), 1 - 1 / classes)
+    return Bound(
+        name="holdout_knn",
+        quantity="knn_error",
+        empirical=errors / rows,
+        log_gap=log(value - errors / rows),
+        trivial=1 - 1 / classes,
+    )
 
 
 @checked
@@ -33,7 +39,13 @@ def holdout_pair(
     _check_rows(rows, 2)
     at_most("empirical", empirical, loss_bound, "loss_bound")
     value = loss_bound * kl_limit(empirical / loss_bound, (math.log(candidates) - math.log(delta)) / (rows // 2))
-    return Bound("holdout_pair", "clipped_pair_risk", empirical, log(value - empirical), loss_bound)
+    return Bound(
+        name="holdout_pair",
+        quantity="clipped_pair_risk",
+        empirical=empirical,
+        log_gap=log(value - empirical),
+        trivial=loss_bound,
+    )
 
 
 @checked
@@ -46,7 +58,13 @@ def holdout_triplet(
     top = loss_bound / 3
     at_most("empirical", empirical, top, "a third of loss_bound")
     value = top * kl_limit(empirical / top, (math.log(candidates) - math.log(delta)) / (rows // 3))
-    return Bound("holdout_triplet", "clipped_triplet_risk", empirical, log(value - empirical), loss_bound / 4)
+    return Bound(
+        name="holdout_triplet",
+        quantity="clipped_triplet_risk",
+        empirical=empirical,
+        log_gap=log(value - empirical),
+        trivial=loss_bound / 4,
+    )
 
 
 @checked
@@ -68,4 +86,11 @@ def compression(
     empirical = errors / max(others, 1)
     value = clopper_pearson(errors, others, math.log(delta) - description)
     note = f"{columns} columns, {prototypes} prototypes, {description / math.log(2):.1f} bits"
-    return Bound("compression", "prototype_error", empirical, log(value - empirical), 1 - 1 / classes, note)
+    return Bound(
+        name="compression",
+        quantity="prototype_error",
+        empirical=empirical,
+        log_gap=log(value - empirical),
+        trivial=1 - 1 / classes,
+        note=note,
+    )

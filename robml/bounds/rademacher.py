@@ -21,7 +21,7 @@ def _log_gap_on_sample(m: int, log_capacity: float, log_delta: float) -> float:
     return log_sum(log_capacity - math.log(m), math.log(3) + _log_hoeffding(m, log_delta - math.log(2)))
 
 
-def _rung(size: float, delta: float, prior: float | None = None) -> tuple[int, float]:
+def _level(size: float, delta: float, prior: float | None = None) -> tuple[int, float]:
     """The whole number that covers a fitted size, and ln of the share of δ that it gets."""
     whole = max(1, math.ceil(size * (1 - 1e-12)))
     return whole, math.log(delta) + (math.log(prior) if prior else -math.log(whole * (whole + 1)))
@@ -29,7 +29,7 @@ def _rung(size: float, delta: float, prior: float | None = None) -> tuple[int, f
 
 def _bound(name: str, quantity: str, empirical: float, log_gap: float, note: str, trivial: float = 1.0) -> Bound:
     at_most("empirical", empirical, 1.0, "the largest loss")
-    return Bound(name, quantity, empirical, log_gap, trivial, note)
+    return Bound(name=name, quantity=quantity, empirical=empirical, log_gap=log_gap, trivial=trivial, note=note)
 
 
 @checked
@@ -88,7 +88,7 @@ def srm(
     delta: float = 0.05,
 ) -> Bound:
     """Verma & Branson, Theorem 7: the clipped pair risk at the fitted d = ‖M‖_F², for inputs within a radius."""
-    d, log_delta = _rung(complexity, delta, prior)
+    d, log_delta = _level(complexity, delta, prior)
     return _bound(
         "srm", PAIRS, empirical, _log_gap_in_ball(pairs, slope, radius, d, log_delta), f"d {d}, R {radius:.4g}"
     )
@@ -106,7 +106,7 @@ def srm_empirical(
     delta: float = 0.05,
 ) -> Bound:
     """Verma & Branson, Theorem 7, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is the fitted one."""
-    d, log_delta = _rung(complexity, delta, prior)
+    d, log_delta = _level(complexity, delta, prior)
     log_capacity = log(slope) + (math.log(2 * d) + log(fourth_powers)) / 2
     return _bound("srm_empirical", PAIRS, empirical, _log_gap_on_sample(pairs, log_capacity, log_delta), f"d {d}")
 
@@ -129,7 +129,7 @@ def two_layer(
     d need only limit σ_max(L)⁴. Set `odd` for an odd activation such as tanh, and `fitted` if d was not fixed
     in advance.
     """
-    d, log_delta = _rung(complexity, delta) if fitted else (complexity, math.log(delta))
+    d, log_delta = _level(complexity, delta) if fitted else (complexity, math.log(delta))
     capacity = math.log(2 if odd else 4) + log(slope) + log(activation_slope) + log(radius) + log(d) / 4
     log_gap = log_sum(capacity - math.log(rows) / 2, _log_hoeffding(rows, log_delta))
     return _bound("two_layer", "network_ramp_risk", empirical, log_gap, f"d {d:g}, R {radius:.4g}")
@@ -151,7 +151,7 @@ def sparse_rademacher(
 
     The fourth powers are the largest, over columns, of Σ(x₁ − x₂)⁴. Set `fitted` if W was not fixed in advance.
     """
-    total, log_delta = _rung(weight_sum, delta) if fitted else (weight_sum, math.log(delta))
+    total, log_delta = _level(weight_sum, delta) if fitted else (weight_sum, math.log(delta))
     spread = (math.log(2 * math.log(features + 1)) + log(fourth_powers)) / 2
     log_gap = _log_gap_on_sample(pairs, math.log(2) + log(slope) + log(total) + spread, log_delta)
     return _bound("sparse_rademacher", PAIRS, empirical, log_gap, f"W {total:g}")

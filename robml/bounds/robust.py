@@ -1,14 +1,38 @@
-"""Bellet & Habrard's bounds, for the hinge loss. All hold for every M at once."""
+"""Bellet & Habrard's robustness bounds. All hold for every M at once.
+
+References
+----------
+A. Bellet and A. Habrard. Robustness and generalization for metric learning. Neurocomputing 151:259–267, 2015.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from robml.bounds.cells import log_cells_ball, log_steps
 from robml.bounds.inputs import checked, one_of
 from robml.bounds.record import LN10, Bound, exp, log, log_sum, shown
 from robml.errors import InputError
+
+
+def log_cells_ball(classes: int, features: int, radius: float, gamma: float) -> float:
+    """For a ball, with γ in the same norm: a packing argument gives (1 + 4R/γ)^D cells for each class."""
+    if gamma >= 2 * radius:
+        return math.log(classes)
+    return math.log(classes) + features * log_sum(0.0, math.log(4) + math.log(radius) - math.log(gamma))
+
+
+def log_cells_box(classes: int, sides: Iterable[float], gamma: float, norm: str = "l2") -> float:
+    """For a box with these sides, cut by a grid, with γ in the norm "l1", "l2" or "max"."""
+    lengths = list(sides)
+    diagonal = {"l1": len(lengths), "l2": math.sqrt(len(lengths)), "max": 1.0}[norm]
+    return math.log(classes) + sum(log_steps(side * diagonal, gamma) for side in lengths)
+
+
+def log_steps(length: float, step: float) -> float:
+    ratio = length / step
+    return math.log(max(1, math.ceil(ratio))) if ratio < 1e15 else math.log(length) - math.log(step)
+
 
 GAMMA_GRID = (2.0, 1.0, 0.5, 0.25, 0.125)  # in radii
 
@@ -30,10 +54,14 @@ def robustness_constants(
     radius: float, gamma: float, norm: float, form: str = "mahalanobis", sigma: float | None = None
 ) -> Constants:
     """ε and B of Examples 1 to 6. `form` is "mahalanobis", "bilinear" or "triplet"; `sigma` is an RBF width."""
-    log_radius, log_step, log_reach = math.log(radius), log(gamma), math.log(4) + 2 * math.log(radius)
+    log_radius = math.log(radius)
+    log_step = log(gamma)
+    log_reach = math.log(4) + 2 * math.log(radius)
     if sigma is not None:
         ratio = min(gamma / sigma, 1e3)
-        log_radius, log_step, log_reach = 0.0, log(-2.0 * math.expm1(-ratio * ratio / 2)) / 2, math.log(2)
+        log_radius = 0.0
+        log_step = log(-2.0 * math.expm1(-ratio * ratio / 2)) / 2
+        log_reach = math.log(2)
     log_variation = log_radius + log_step + log(norm)
     if form == "bilinear":
         return Constants(math.log(2) + log_variation, log_sum(math.log(2), 2 * log_radius + log(norm)))
@@ -55,11 +83,17 @@ def _log_cells(classes: int, features: int, radius: float, gamma: float, regular
 
 
 def _least_gap(
-    constants: Callable[[float], Constants], log_cells: Callable[[float], float], members: int, rows: int,
-    radius: float, gamma: float | None, delta: float,
-) -> tuple[float, str]:  # fmt: skip
+    constants: Callable[[float], Constants],
+    log_cells: Callable[[float], float],
+    members: int,
+    rows: int,
+    radius: float,
+    gamma: float | None,
+    delta: float,
+) -> tuple[float, str]:
     """ln(ε + members·B·T) at the stated γ, or at the best of the grid, with a note that says which."""
-    gammas, log_gaps = [gamma] if gamma else [radius * factor for factor in GAMMA_GRID], {}
+    gammas = [gamma] if gamma else [radius * factor for factor in GAMMA_GRID]
+    log_gaps = {}
     for size in gammas:
         log_variation, log_loss_bound = constants(size)
         log_t = log_deviation(rows, log_cells(size), delta, len(gammas))
@@ -101,7 +135,14 @@ def robustness(
     cells = partial(_log_cells, classes, features, radius, regularizer=regularizer)
     log_gap, note = _least_gap(constants, cells, 2, rows, radius, gamma, delta)
     note = f"{regularizer} norm {nu:.4g}, {note}"
-    return Bound("robustness", "pair_hinge_risk", empirical, log_gap, constants(radius).loss_bound, note)
+    return Bound(
+        name="robustness",
+        quantity="pair_hinge_risk",
+        empirical=empirical,
+        log_gap=log_gap,
+        trivial=constants(radius).loss_bound,
+        note=note,
+    )
 
 
 @checked
@@ -125,7 +166,14 @@ def robustness_triplet(
     cells = partial(_log_cells, classes, features, radius, regularizer=regularizer)
     log_gap, note = _least_gap(constants, cells, 3, rows, radius, gamma, delta)
     note = f"{regularizer} norm {nu:.4g}, {note}"
-    return Bound("robustness_triplet", "triplet_hinge_risk", empirical, log_gap, constants(radius).loss_bound / 4, note)
+    return Bound(
+        name="robustness_triplet",
+        quantity="triplet_hinge_risk",
+        empirical=empirical,
+        log_gap=log_gap,
+        trivial=constants(radius).loss_bound / 4,
+        note=note,
+    )
 
 
 @checked
@@ -147,4 +195,11 @@ def pseudo_robustness(
     fixed = robust_share * variation + loss_bound * (1.0 - robust_share)
     log_gap = log_sum(log(fixed), math.log(2) + math.log(loss_bound) + log_t)
     note = f"{robust_share:.1%} of pairs within {variation:.4g}"
-    return Bound("pseudo_robustness", "pair_hinge_risk", empirical, log_gap, loss_bound, note)
+    return Bound(
+        name="pseudo_robustness",
+        quantity="pair_hinge_risk",
+        empirical=empirical,
+        log_gap=log_gap,
+        trivial=loss_bound,
+        note=note,
+    )

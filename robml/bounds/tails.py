@@ -39,7 +39,8 @@ def clopper_pearson(errors: int, rows: int, log_delta: float) -> float:
 
     def likely(p: float) -> bool:
         # Above errors/rows the tail's terms fall from the last one, so it is summed from there.
-        term, total = 1.0, 1.0
+        term = 1.0
+        total = 1.0
         for count in range(errors, 0, -1):
             term *= count / (rows - count + 1) * (1 - p) / p
             total += term

@@ -16,7 +16,8 @@ def lower_bound(*, features: int, pairs: int | None = None, epsilon: float | Non
     if epsilon is not None:
         if not 1e-100 < epsilon < LARGEST_EPSILON:
             raise InputError(f"epsilon must be above 1e-100 and below 1/64, as the theorem requires; got {epsilon:g}")
-        number, limit = (features + 1) / (512 * epsilon**2), epsilon
+        number = (features + 1) / (512 * epsilon**2)
+        limit = epsilon
     else:
         number = limit = min(math.sqrt((features + 1) / (512 * (pairs or 1))), LARGEST_EPSILON)
     text = (
@@ -24,7 +25,7 @@ def lower_bound(*, features: int, pairs: int | None = None, epsilon: float | Non
         f"excess risk above any ε < {limit:.6g} with probability above any δ < 1/64. "
         "This is a worst case, never a bound for a given table."
     )
-    return Statement("lower_bound", "worst_case", text, number)
+    return Statement(name="lower_bound", kind="worst_case", text=text, number=number)
 
 
 def simplex_risk(features: int, bias: float, wrong_signs: int = 0) -> float:
@@ -39,7 +40,7 @@ def classifier_rate() -> Statement:
         "ε₀ = min(θ/2, 1/(2λR)). The paper gives a rate only, with no constants, so there is no value and no "
         "guarantee. For a number, see two_layer."
     )
-    return Statement("classifier_rate", "rate", text)
+    return Statement(name="classifier_rate", kind="rate", text=text)
 
 
 def classifier_lower_rate() -> Statement:
@@ -48,4 +49,4 @@ def classifier_lower_rate() -> Statement:
         "in the worst case m must be of order (D² + Fat(768θ))/ε², up to logarithms. The paper gives a rate "
         "only, with no constants, so there is no value and no guarantee."
     )
-    return Statement("classifier_lower_rate", "rate", text)
+    return Statement(name="classifier_lower_rate", kind="rate", text=text)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robml.bounds import Bound
-from robml.certificate.quantities import RISKS, Points, Settings, pair_hinge
+from robml.certificate.quantities import RISKS, BoundSettings, Points, pair_hinge
 from robml.certificate.space import Space
 from robml.numerics import Array
 
@@ -60,7 +60,7 @@ class Evidence:
     space: Space | None  # None for a classifier that has no `transform`
     train: Rows  # in random order
     n_classes: int
-    settings: Settings = field(default_factory=Settings)
+    settings: BoundSettings = field(default_factory=BoundSettings)
     test: Rows | None = None
     test_is_population: bool = False  # if so, a tuple may hold a row twice, and `test` is the exact risk
     test_errors: int = 0
@@ -101,7 +101,8 @@ class Evidence:
         return X
 
     def points(self, rows: Rows, view: View) -> Points:
-        space, key = self.geometry(), (rows is self.train, view.projected)
+        space = self.geometry()
+        key = (rows is self.train, view.projected)
         if key not in self._cache:
             if view.projected:
                 outside, landed = self.support().project(rows.X)

@@ -11,20 +11,23 @@ RESCALED = View(projected=False, rescaled=True)
 
 
 def holdout_knn(evidence: Evidence) -> Finding:
-    rows, errors = len(evidence.held_out(1).X), evidence.test_errors
+    rows = len(evidence.held_out(1).X)
+    errors = evidence.test_errors
     bound = bounds.holdout_knn(rows=rows, errors=errors, classes=evidence.n_classes, delta=evidence.settings.delta)
     return Finding(replace(bound, quantity=f"{evidence.classifier}_error"), errors / rows)
 
 
 def holdout_pair(evidence: Evidence) -> Finding:
     evidence.geometry()
-    rows, (test, plain) = len(evidence.held_out(2).X), evidence.on_test("clipped_pair_risk", RESCALED)
+    rows = len(evidence.held_out(2).X)
+    (test, plain) = evidence.on_test("clipped_pair_risk", RESCALED)
     return Finding(bounds.holdout_pair(rows=rows, empirical=test, delta=evidence.settings.delta), test, plain)
 
 
 def holdout_triplet(evidence: Evidence) -> Finding:
     evidence.geometry()
-    rows, (test, plain) = len(evidence.held_out(3).X), evidence.on_test("clipped_triplet_risk", RESCALED)
+    rows = len(evidence.held_out(3).X)
+    (test, plain) = evidence.on_test("clipped_triplet_risk", RESCALED)
     return Finding(bounds.holdout_triplet(rows=rows, empirical=test, delta=evidence.settings.delta), test, plain)
 
 

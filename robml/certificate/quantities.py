@@ -14,7 +14,7 @@ from robml.numerics.threads import map_in_order
 
 
 @dataclass(frozen=True)
-class Settings:
+class BoundSettings:
     """Fixed before the data is seen."""
 
     delta: float = 0.05
@@ -63,24 +63,28 @@ class Points:
         return sum(map_in_order(block, row_blocks(len(Z), len(Z))))
 
     def pair_mean(self, loss: Callable[[Array, Array], Array], distinct: bool = True) -> float:
-        n, codes = len(self.Z), self.codes
+        n = len(self.Z)
+        codes = self.codes
         total = self._sum(lambda values, rows: float(loss(values, codes[rows, None] == codes).sum()), distinct)
         return total / (n * (n - distinct)) if n > distinct else np.nan
 
     def triplet_mean(self, margin: float, slope: float, clip: bool, distinct: bool = True) -> float:
         """Inadmissible triples count as 0."""
-        n, loss = len(self.Z), TripletLoss(self.codes, margin, slope, clip)
+        n = len(self.Z)
+        loss = TripletLoss(self.codes, margin, slope, clip)
         mean = self._sum(lambda values, rows: loss.block(values, rows.start, 0.0)[0], distinct)
         mean = min(max(mean, 0.0), 1.0 if clip else np.inf)
         count = n * (n - 1) * (n - 2) if distinct else n**3
         return min(mean * count_triplets(self.codes) / count, 1 / 3 if clip else np.inf) if count else np.nan
 
-    def disjoint_pair_mean(self, settings: Settings) -> float:
-        (a, b), (i, j) = disjoint(self.Z, 2), disjoint(self.codes, 2)
+    def disjoint_pair_mean(self, settings: BoundSettings) -> float:
+        (a, b) = disjoint(self.Z, 2)
+        (i, j) = disjoint(self.codes, 2)
         return float(settings.clipped_pair(squared_norms(a - b), i == j).mean())
 
-    def disjoint_triplet_mean(self, settings: Settings) -> float:
-        (a, b, c), (i, j, k) = disjoint(self.Z, 3), disjoint(self.codes, 3)
+    def disjoint_triplet_mean(self, settings: BoundSettings) -> float:
+        (a, b, c) = disjoint(self.Z, 3)
+        (i, j, k) = disjoint(self.codes, 3)
         losses = np.clip(settings.slope * (squared_norms(a - b) - squared_norms(a - c)), 0.0, 1.0)
         return float(np.mean(losses * ((i == j) & (i != k))))
 
@@ -90,7 +94,7 @@ def disjoint(rows: Array, size: int) -> list[Array]:
     return [rows[member : len(rows) - len(rows) % size : size] for member in range(size)]
 
 
-RISKS: dict[str, Callable[[Points, Settings, bool], float]] = {
+RISKS: dict[str, Callable[[Points, BoundSettings, bool], float]] = {
     "pair_hinge_risk": lambda points, _, distinct: points.pair_mean(pair_hinge, distinct),
     "triplet_hinge_risk": lambda points, _, distinct: points.triplet_mean(1.0, 1.0, False, distinct),
     "clipped_pair_risk": lambda points, given, distinct: points.pair_mean(given.clipped_pair, distinct),

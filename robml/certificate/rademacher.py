@@ -16,7 +16,8 @@ from robml.numerics.blocks import squared_norms
 
 
 def _apply(bound: Callable[..., bounds.Bound], evidence: Evidence, view: View, **inputs: Any) -> Finding:
-    settings, points = evidence.settings, evidence.points(evidence.train, view)
+    settings = evidence.settings
+    points = evidence.points(evidence.train, view)
     if "triples" in inputs:
         inputs["empirical"] = points.disjoint_triplet_mean(settings)
     else:
@@ -38,7 +39,8 @@ def _fourth_powers(evidence: Evidence) -> float:
 
 
 def _capped(bound: Callable[..., bounds.Bound], evidence: Evidence, projected: bool, **inputs: Any) -> Finding:
-    space, learner = evidence.mahalanobis(), evidence.estimator
+    space = evidence.mahalanobis()
+    learner = evidence.estimator
     if not isinstance(learner, ClippedMetric) or learner.max_complexity is None:
         raise NotApplicable("d must be capped in advance, as ClippedMetric's max_complexity does; srm takes a fitted d")
     cap = float(learner.max_complexity)

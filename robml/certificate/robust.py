@@ -23,22 +23,28 @@ def _finding(bound: bounds.Bound, evidence: Evidence) -> Finding:
 
 def _sizes(evidence: Evidence) -> dict[str, Any]:
     n, p = evidence.train.X.shape
-    radius, norm, delta = evidence.support().radius, evidence.geometry().norm, evidence.settings.delta
+    radius = evidence.support().radius
+    norm = evidence.geometry().norm
+    delta = evidence.settings.delta
     return {"rows": n, "classes": evidence.n_classes, "features": p, "radius": radius, "norm": norm, "delta": delta}
 
 
 def _feature_map(evidence: Evidence) -> dict[str, Any]:
     """What a kernel or a shift does to lengths in the raw columns."""
-    space, learner, ball = evidence.geometry(), evidence.estimator, evidence.support()
+    space = evidence.geometry()
+    learner = evidence.estimator
+    ball = evidence.support()
     if space.is_mahalanobis:
         return {}
     reach = ball.radius + float(np.linalg.norm(learner.origin_ - ball.center))
     if not space.kernel:
         return {"feature_radius": reach}
-    scale, settings = float(learner.scale_.min()), learner.kernel_map_.settings
+    scale = float(learner.scale_.min())
+    settings = learner.kernel_map_.settings
     if learner.kernel == "rbf":
         return {"sigma": scale / math.sqrt(2.0 * settings["gamma"])}
-    degree, gamma = settings.get("degree", 3), settings["gamma"] / scale**2
+    degree = settings.get("degree", 3)
+    gamma = settings["gamma"] / scale**2
     base = gamma * reach**2 + settings.get("coef0", 1.0)
     stretch = degree * gamma * base ** (degree - 2) * (base + (degree - 1) * gamma * reach**2)
     return {"feature_radius": base ** (degree / 2), "feature_slope": math.sqrt(stretch)}
@@ -60,7 +66,8 @@ def robustness_triplet(evidence: Evidence) -> Finding:
 
 
 def pseudo_robustness(evidence: Evidence) -> Finding:
-    space, radius = evidence.mahalanobis(), evidence.support().radius
+    space = evidence.mahalanobis()
+    radius = evidence.support().radius
     n, p = evidence.train.X.shape
     lengths, shares = _length_distribution(evidence.points(evidence.train, AS_FITTED).Z @ space.L)
     loss_bound = bounds.robustness_constants(radius, radius, space.norm).loss_bound
@@ -86,7 +93,8 @@ def pseudo_robustness(evidence: Evidence) -> Finding:
 def _length_distribution(images: Array) -> tuple[Array, Array]:
     """Thresholds on ‖M(xᵢ − xⱼ)‖, and the share of ordered pairs at or below each; the first counts none."""
     images = images - images.mean(axis=0)
-    n, norms = len(images), squared_norms(images)
+    n = len(images)
+    norms = squared_norms(images)
 
     def sorted_block(rows: slice) -> Array:
         return np.sort(squared_distances(images[rows], images, norms[rows], norms), axis=None)

@@ -61,4 +61,4 @@ def bound_rows(evidence: Evidence, keep_inapplicable: bool = False) -> list[dict
 
 
 def _without_value(name: str, reason: str) -> Finding:
-    return Finding(Bound(name, "", math.nan, math.nan, math.nan, unmet=reason))
+    return Finding(Bound(name=name, quantity="", empirical=math.nan, log_gap=math.nan, trivial=math.nan, unmet=reason))

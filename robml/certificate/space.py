@@ -83,8 +83,10 @@ def space_of(estimator: Any, X: Array) -> Space:
 
     if not isinstance(estimator, MetricLearner) or type(estimator).transform is not _own_transform(estimator):
         return Space(transform, _linear_part(transform, X))
-    L, mean = estimator.components_, estimator.mean_
-    kernel, similarity = (bool(getattr(estimator, "kernel_map_", None)), getattr(estimator, "similarity_", False))
+    L = estimator.components_
+    mean = estimator.mean_
+    kernel = bool(getattr(estimator, "kernel_map_", None))
+    similarity = getattr(estimator, "similarity_", False)
     if kernel or similarity:
         return Space(transform, L, kernel, similarity)
     used = L[: 1 + np.flatnonzero(L.any(axis=1)).max(initial=0)]
@@ -101,7 +103,8 @@ def _linear_part(transform: Callable[[Array], Array], X: Array) -> Array | None:
     """Measure L along each column, and accept it if it predicts the training rows and rows far from them."""
     if X.shape[1] > MAX_PROBED_COLUMNS:
         return None
-    centre, steps = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1.0)
+    centre = X.mean(axis=0)
+    steps = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1.0)
     far = 100 * steps * np.random.default_rng(0).standard_normal((8, X.shape[1]))
     try:
         with warnings.catch_warnings():

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from robml.bounds.inputs import check_input
 from robml.certificate.evidence import Ball, Evidence, Rows
-from robml.certificate.quantities import Settings
+from robml.certificate.quantities import BoundSettings
 from robml.certificate.rules import bound_rows
 from robml.certificate.space import named, space_of
 from robml.learners.arguments import check_count, generator
@@ -61,7 +61,7 @@ def certify(
     """
     check_is_fitted(estimator)
     check_count("k", k)
-    settings = Settings(delta, slope, upper, lower)
+    settings = BoundSettings(delta, slope, upper, lower)
     if (X_test is None) != (y_test is None):
         raise ValueError("give both X_test and y_test, or neither")
     features = _read(estimator, X, "X")
@@ -80,7 +80,8 @@ def certify(
     if held is not None:
         evidence.test = Rows(held, codes[len(features) :])
         if space is None:
-            evidence.classifier, wrong = "classifier", estimator.predict(named(estimator, held)) != labels[1]
+            evidence.classifier = "classifier"
+            wrong = estimator.predict(named(estimator, held)) != labels[1]
         else:
             neighbors = NearestNeighbors(space.embed(train.X), train.codes, k, space.similarity)
             wrong = neighbors.predict(space.embed(held)) != evidence.test.codes
@@ -104,7 +105,9 @@ class _Coded:
     """The prototype classifier, answering in class codes."""
 
     def __init__(self, classifier: PrototypeClassifier, classes: Array) -> None:
-        self._classifier, self._classes, self.bound_ = classifier, classes, classifier.bound_
+        self._classifier = classifier
+        self._classes = classes
+        self.bound_ = classifier.bound_
 
     def predict(self, X: Array) -> Array:
         return np.searchsorted(self._classes, self._classifier.predict(named(self._classifier, X)))

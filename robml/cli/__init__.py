@@ -55,7 +55,7 @@ def run(
     with reporting_errors():
         from robml.api import make_plan, results_folder, run_plan
         from robml.cli.progress import TerminalObserver, say_ending, say_plan
-        from robml.experiment.runner import RunOptions, survey
+        from robml.experiment.execution.runner import RunOptions, survey
 
         plan = make_plan(config, overrides or [])
         folder = results_folder(plan, out)
@@ -63,7 +63,12 @@ def run(
             say(remark)
         if dry_run:
             return say_plan(plan, survey(plan, folder, fresh), folder)
-        results, tally = run_plan(plan, folder, RunOptions(jobs, fresh, fail_fast, scheduler), TerminalObserver())
+        results, tally = run_plan(
+            plan,
+            folder,
+            RunOptions(jobs=jobs, fresh=fresh, fail_fast=fail_fast, scheduler=scheduler),
+            TerminalObserver(),
+        )
         say_ending(results, tally)
     raise typer.Exit(1 if tally.failures else 0)
 

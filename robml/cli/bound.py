@@ -43,7 +43,8 @@ def _value(bound: Bound) -> Answer:
 
 
 def _size(function: Callable[..., Bound], epsilon: float, inputs: dict[str, Any]) -> Answer:
-    size, unit = sample_size(function, epsilon, **inputs), size_input(function)
+    size = sample_size(function, epsilon, **inputs)
+    unit = size_input(function)
     exact = size if size <= 10**15 else None
     fields = {
         "bound": function.__name__,

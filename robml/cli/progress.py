@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
 from robml.cli.console import say
-from robml.experiment.runner import Observer, Tally, describe
-from robml.experiment.tasks import Plan
+from robml.experiment.execution.runner import Observer, Tally, describe
+from robml.experiment.execution.tasks import Plan
 from robml.report.overview import overview
 from robml.report.results import Results
 from robml.text import one_line
@@ -46,7 +46,8 @@ class TerminalObserver(Observer):
     def advanced(self) -> None:
         self._bar.advance(self._task)
         if not self._bar.console.is_terminal and time.monotonic() > self._logged + LOG_EVERY_SECONDS:
-            self._logged, task = time.monotonic(), self._bar.tasks[0]
+            self._logged = time.monotonic()
+            task = self._bar.tasks[0]
             self.tell(f"{task.completed:.0f}/{task.total} trials, about {task.time_remaining or 0:.0f} s left")
 
     def stopped(self) -> None:

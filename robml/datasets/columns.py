@@ -28,7 +28,10 @@ class Column:
 
 class ColumnReader:
     def __init__(self, columns: list[Sequence[str]], lines: list[int], options: TableOptions, semicolons: bool) -> None:
-        self.columns, self.lines, self.options, self.semicolons = columns, lines, options, semicolons
+        self.columns = columns
+        self.lines = lines
+        self.options = options
+        self.semicolons = semicolons
         self.missing = missing_cells(options)
         self.sentinels = [value for cell in options.missing if (value := number(str(cell), ".")) is not None]
 
@@ -106,14 +109,16 @@ def _proven_mark(cells: list[str]) -> str | None:
 
 def identifies_rows(column: Column) -> bool:
     present = column.values[~np.isnan(column.values)]
-    n, distinct = len(present), len(np.unique(present))
+    n = len(present)
+    distinct = len(np.unique(present))
     if n < max(MIN_ROWS_FOR_IDS, len(column.values) / 2):
         return False
     if column.levels is not None:
         return distinct >= 0.95 * n
     if np.any(present != np.round(present)):
         return False
-    reach, steps = np.ptp(present) + 1, np.diff(present)
+    reach = np.ptp(present) + 1
+    steps = np.diff(present)
     counts_rows = distinct == n and (reach == n or (reach <= 2 * n and (np.all(steps > 0) or np.all(steps < 0))))
     return bool(counts_rows) or (distinct >= 0.8 * n and _ID_NAME.fullmatch(column.name) is not None)
 

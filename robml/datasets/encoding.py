@@ -21,7 +21,8 @@ def encode(dataset: Dataset, train: Array) -> tuple[Array, list[str]]:
     """
     if dataset.is_clean:
         return dataset.X, dataset.columns
-    parts, names = [], []
+    parts = []
+    names = []
     for values, name, levels in zip(dataset.X.T, dataset.columns, dataset.levels, strict=True):
         seen = values[train][~np.isnan(values[train])]
         if not seen.size:

@@ -67,7 +67,8 @@ def _without_surroundings(records: list[Record], width: int, grid: Grid) -> list
     starts_with_number = all(not is_word(record.cells[0]) for record in body[:-3])
     first = 0
     while first < len(records) - 1 and is_prose(records[first].cells):
-        cells, following = records[first].cells, records[first + 1].cells
+        cells = records[first].cells
+        following = records[first + 1].cells
         if abs(len(cells) - width) == 1 and len(cells) > 2 and len(following) == width:
             if len(cells) < width and any(map(is_number, following)) and _is_row_names(records[first + 1 :]):
                 cells.insert(0, "")  # R writes no name for its row names
@@ -103,12 +104,14 @@ def _take_header(records: list[Record], options: TableOptions, grid: Grid) -> li
     first = records[0].cells
     comment = grid.commented_header
     if options.header is not False and comment and len(comment) == len(first) and options.label in comment:
-        grid.names, grid.layout["header"] = comment, "a comment"
+        grid.names = comment
+        grid.layout["header"] = "a comment"
         return records
     if not (_has_header(records, options) if options.header is None else options.header):
         grid.layout["header"] = "none"
         return records
-    grid.names, grid.layout["header"] = first, f"line {records[0].line}"
+    grid.names = first
+    grid.layout["header"] = f"line {records[0].line}"
     rest = [record for record in records[1:] if record.cells != first or not any(map(is_word, first))]
     if len(rest) < len(records) - 1:
         grid.notes.append(f"{len(records) - 1 - len(rest)} repeats of the header are left out")

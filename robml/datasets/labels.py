@@ -61,7 +61,8 @@ def refuse_continuous(label: Column, columns: list[Sequence[str]], header: list[
 
 
 def _looks_continuous(label: Column) -> bool:
-    distinct, n = len(np.unique(label.values)), len(label.values)
+    distinct = len(np.unique(label.values))
+    n = len(label.values)
     if distinct > max(n / 2, 5):
         return True
     if label.levels is not None:

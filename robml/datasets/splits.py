@@ -14,7 +14,8 @@ class Split(NamedTuple):
 
 
 def split_sizes(n_rows: int, validation: float, test: float) -> tuple[int, int, int]:
-    n_validation, n_test = round(validation * n_rows), round(test * n_rows)
+    n_validation = round(validation * n_rows)
+    n_test = round(test * n_rows)
     return n_rows - n_validation - n_test, n_validation, n_test
 
 

@@ -78,7 +78,9 @@ def _position(key: str, column: int | str, header: list[str] | None, width: int)
 
 
 def _to_dataset(grid: Grid, options: TableOptions) -> Dataset:
-    width, notes, warnings = len(grid.records[0].cells), grid.notes, list[str]()
+    width = len(grid.records[0].cells)
+    notes = grid.notes
+    warnings = list[str]()
     header = grid.names or [""] * width
     counts = Counter(header)
     names = [name if name and counts[name] == 1 else f"{name or 'column'} {j}" for j, name in enumerate(header)]
@@ -86,8 +88,10 @@ def _to_dataset(grid: Grid, options: TableOptions) -> Dataset:
     def positions(key: str, columns: Sequence[int | str] | None) -> list[int]:
         return [_position(key, column, grid.names, width) for column in columns or []]
 
-    (label,), dropped = positions("label", [options.label]), positions("drop", options.drop)
-    chosen, forced = positions("features", options.features), positions("categorical", options.categorical)
+    (label,) = positions("label", [options.label])
+    dropped = positions("drop", options.drop)
+    chosen = positions("features", options.features)
+    forced = positions("categorical", options.categorical)
     if label in chosen + dropped:
         raise InputError(f"the label column {names[label]!r} cannot be under `features` or `drop`")
     records = labelled_records(grid.records, label, names[label], missing_cells(options), warnings)
@@ -116,7 +120,8 @@ def _to_dataset(grid: Grid, options: TableOptions) -> Dataset:
 
 
 def _is_feature(column: Column, screened: bool, notes: list[str], warnings: list[str]) -> bool:
-    name, empty = repr(column.name), int(np.isnan(column.values).sum())
+    name = repr(column.name)
+    empty = int(np.isnan(column.values).sum())
     if empty == len(column.values):
         notes.append(f"{name} is left out, as it is empty")
         return False

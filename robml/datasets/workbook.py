@@ -34,7 +34,8 @@ def read_workbook(content: bytes, options: TableOptions) -> Grid:
 
 def _records(sheet: Any, most: int | None = None) -> list[Record]:
     sheet.reset_dimensions()  # some writers state wrong ones
-    records, width = [], 0
+    records = []
+    width = 0
     for line, row in enumerate(islice(sheet.iter_rows(values_only=True), most), 1):
         cells = ["" if value is None else str(value).strip() for value in row]
         while cells and not cells[-1]:

@@ -9,12 +9,12 @@ from robml.datasets.dataset import Dataset
 from robml.datasets.encoding import encoded_width
 from robml.datasets.splits import split_sizes
 from robml.errors import InputError
-from robml.experiment.config import ExperimentConfig
+from robml.experiment.config.keys import ExperimentConfig
+from robml.experiment.config.sections import MAX_TRIALS
+from robml.experiment.execution.tasks import Failure, Finished, Setup, Task
 from robml.experiment.identity import code_version, digest
 from robml.experiment.methods import Recipe, check_recipe, prepare_method
 from robml.experiment.sampling import Draw
-from robml.experiment.schema import MAX_TRIALS
-from robml.experiment.tasks import Failure, Finished, Setup, Task
 from robml.experiment.trial import MAX_MATRIX_COLUMNS, Shared, run_trial, warm_up
 from robml.folder import Row
 from robml.numerics.memory import require_memory
@@ -70,7 +70,8 @@ class ExperimentPlan:
         return split_sizes(len(dataset.codes), self.config.splits.validation, self.config.splits.test)
 
     def _check_sizes(self, dataset: Dataset) -> None:
-        config, n = self.config, len(dataset.codes)
+        config = self.config
+        n = len(dataset.codes)
         n_train, n_validation, n_test = self._sizes(dataset)
         if n_test < 1 or n_train < 2:
             raise InputError(f"`splits` leaves {n_train} training and {n_test} test rows of the {n} in {dataset.name}")
@@ -88,7 +89,8 @@ class ExperimentPlan:
 
     def _prepare_methods(self, convention: Convention) -> dict[str, str]:
         """Each method's name, in table order, with the key of its recipe."""
-        keys, dims = {}, self.config.noise.dims
+        keys = {}
+        dims = self.config.noise.dims
         for method in sorted(self.config.methods, key=lambda method: method.title):
             try:
                 recipe = prepare_method(method, convention.standardize, convention.sigma_max)
@@ -103,10 +105,15 @@ class ExperimentPlan:
 
     def setup(self) -> Setup:
         datasets = {dataset.hash: dataset for dataset in self.datasets}
-        return Setup(code_version(), Shared(datasets, self.recipes, self.config.k, self.config.bounds), warm_up)
+        return Setup(
+            code_version=code_version(),
+            shared=Shared(datasets, self.recipes, self.config.k, self.config.bounds),
+            warm_up=warm_up,
+        )
 
     def tasks(self, table_order: bool = False) -> Iterator[Task]:
-        config, splits = self.config, range(self.config.splits.repeats)
+        config = self.config
+        splits = range(self.config.splits.repeats)
         datasets = sorted(self.datasets, key=lambda dataset: dataset.name)
         cells = list(itertools.product(datasets, self.conventions, sorted(config.noise.dims)))
         order = (
@@ -126,7 +133,9 @@ class ExperimentPlan:
                 labels = place | {"method": name}
                 if not config.conventions:
                     del labels["convention"]
-                yield Task(key, labels, run_trial, (draw, recipe, with_matrix), fits[recipe])
+                yield Task(
+                    key=key, labels=labels, function=run_trial, arguments=(draw, recipe, with_matrix), fits=fits[recipe]
+                )
 
     def columns(self) -> dict[str, list[str]]:
         labels = ["dataset", *["convention"] * bool(self.config.conventions), "noise_dim", "split", "method"]

@@ -38,7 +38,8 @@ class Fit:
 
 def fit_best(recipe: Recipe, train: Rows, validation: Rows, k: int, seed: int, classes: list[str]) -> Fit:
     """The candidate with the fewest validation errors; of those that tie, the last. `seconds` covers all."""
-    best, seconds = None, 0.0
+    best = None
+    seconds = 0.0
     for choice in recipe.candidates():
         fit = _fit(recipe, choice, train, k, seed, classes)
         seconds += fit.seconds

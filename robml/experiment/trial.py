@@ -10,13 +10,12 @@ import numpy as np
 from robml.certificate.evidence import Ball, Evidence
 from robml.certificate.rules import bound_rows
 from robml.datasets.dataset import Dataset
-from robml.experiment.classes import ClassRecord
-from robml.experiment.config import BoundOptions
+from robml.experiment.config.keys import BoundOptions
+from robml.experiment.execution.tasks import TaskOutput
 from robml.experiment.identity import plain, seed_for
-from robml.experiment.methods import Recipe
+from robml.experiment.methods import ClassSource, Recipe
 from robml.experiment.sampling import Draw, Parts, draw_parts
 from robml.experiment.scoring import Fit, fit_best
-from robml.experiment.tasks import Record
 from robml.learners.prototypes import PrototypeClassifier
 from robml.learners.sparse import SparseMetric
 
@@ -39,8 +38,10 @@ class Shared:
         return self._last[1]
 
 
-def run_trial(shared: Shared, draw: Draw, recipe_key: str, with_matrix: bool) -> Record:
-    dataset, recipe, parts = shared.datasets[draw.dataset], shared.recipes[recipe_key], shared.parts(draw)
+def run_trial(shared: Shared, draw: Draw, recipe_key: str, with_matrix: bool) -> TaskOutput:
+    dataset = shared.datasets[draw.dataset]
+    recipe = shared.recipes[recipe_key]
+    parts = shared.parts(draw)
     seed = seed_for("fit", draw.seed, len(dataset.codes), draw.split) % 2**31
     fit = fit_best(recipe, parts.train, parts.validation, shared.k, seed, dataset.classes)
     test_errors = fit.errors(parts.test)
@@ -56,11 +57,13 @@ def run_trial(shared: Shared, draw: Draw, recipe_key: str, with_matrix: bool) ->
         row["train_error"] = float(np.mean(fit.neighbors.predict_left_out() != parts.train.codes))
     if fit.space:
         row |= {"complexity": fit.space.complexity, "rank": fit.space.rank}
-    started, prototypes = time.perf_counter(), _prototypes(fit.estimator, parts, shared.bounds)
+    started = time.perf_counter()
+    prototypes = _prototypes(fit.estimator, parts, shared.bounds)
     bounds = []
     if shared.bounds.enabled:
         evidence = _evidence(dataset, draw, parts, fit, recipe, shared.bounds)
-        evidence.test_errors, evidence.prototypes = test_errors, prototypes
+        evidence.test_errors = test_errors
+        evidence.prototypes = prototypes
         bounds = bound_rows(evidence)
     seconds = time.perf_counter() - started
     row["details"] = _details(fit.estimator, prototypes, dataset, parts)
@@ -119,7 +122,8 @@ def _matrix_rows(fit: Fit, parts: Parts) -> list[dict[str, Any]]:
 
 def warm_up(shared: Shared) -> None:
     """Load or compile the kernels that the trials will call, on a table that takes no time."""
-    rng, codes = np.random.default_rng(0), np.arange(40) % 2
+    rng = np.random.default_rng(0)
+    codes = np.arange(40) % 2
     dataset = Dataset("", rng.normal(size=(40, 3)) + codes[:, None], codes, ["a", "b"], "", list("xyz"), [None] * 3)
     draw = Draw("", 0, 0, 0.1, 0.2, False, 0, "isotropic", 1.0, False)
     own = {recipe.algorithm: recipe for recipe in shared.recipes.values() if not recipe.source.version}
@@ -128,4 +132,4 @@ def warm_up(shared: Shared) -> None:
         run_trial(Shared({"": dataset}, {"": bare}, 3, shared.bounds), draw, "", False)
 
 
-_IDENTITY = Recipe("identity", ClassRecord("", None), {}, {}, False, False, "knn")
+_IDENTITY = Recipe("identity", ClassSource("", None), {}, {}, False, False, "knn")

@@ -11,6 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from robml.learners.arguments import check_count, check_flag, check_number
+from robml.learners.kernels import FeatureMap
+from robml.learners.offer import Offer
 from robml.learners.sample import Sample, prepare, read_labelled, read_rows
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
@@ -19,9 +21,48 @@ from robml.numerics.threads import single_threaded_blas
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Subclasses check their arguments in `_check_arguments` and find L in `_solve`."""
+    """The base of every learner: a subclass finds L, and gets all the methods of a scikit-learn transformer.
 
-    standardize: bool
+    Write `_solve(sample)`, which returns L in a `Solution`. The sample's rows are sorted by class, centred and,
+    with `standardize`, scaled; L is turned back into the units of X. Refuse bad arguments in
+    `_check_arguments(n_features)`, and tell the bounds about anything else that they may use in `offer`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> import numpy as np
+    >>> class FirstColumn(robml.MetricLearner):
+    ...     def _solve(self, sample):
+    ...         L = np.eye(1, sample.X.shape[1])
+    ...         return robml.Solution(point=L, objective=0.0, n_iter=1, outcome=robml.Outcome.CONVERGED)
+    >>> int(np.count_nonzero(FirstColumn().fit(X, y).components_))
+    1
+    """
+
+    standardize: bool = True
+    # The runner then passes the classes' names, not their numbers, so that warnings can quote them.
+    quotes_class_names = True
 
     def _check_arguments(self, n_features: int) -> None:
         """Raise ValueError for a bad argument."""
@@ -41,17 +82,37 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return min(n_rows, n_features)
 
     def check_setup(self, n_rows: int, n_features: int) -> None:
-        """Raise ValueError if the arguments are bad, or a fit of this size cannot fit in memory."""
+        """Raise ValueError if the arguments are bad, or a fit of this size cannot fit in memory.
+
+        Parameters
+        ----------
+        n_rows, n_features : int
+            The shape of the training rows.
+        """
         check_flag("standardize", self.standardize)
         if hasattr(self, "max_iter"):
             check_count("max_iter", self.max_iter)
+        if hasattr(self, "tol"):
             check_number("tol", self.tol, strict=True)
         self._check_arguments(n_features)
         what = f"{type(self).__name__} on {n_rows:,} rows and {n_features:,} columns"
         require_memory(self._floats_needed(n_rows, n_features), what, "use less data, or SparseMetric")
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn the metric from rows X and their classes y."""
+        """Learn the metric from rows and their classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            Labels of any one type.
+
+        Returns
+        -------
+        self
+            The fitted learner.
+        """
         for stale in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, stale)
         X, self.classes_, codes = read_labelled(self, X, y)
@@ -59,15 +120,18 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         names = getattr(self, "feature_names_in_", None)
         with single_threaded_blas():
             sample = prepare(X, self.classes_, codes, self.standardize, self._keeps_constant_columns(), names)
-            self.mean_, self.scale_ = X[0].copy(), np.ones(X.shape[1])
-            self.mean_[sample.columns], self.scale_[sample.columns] = sample.mean, sample.scale
+            self.mean_ = X[0].copy()
+            self.scale_ = np.ones(X.shape[1])
+            self.mean_[sample.columns] = sample.mean
+            self.scale_[sample.columns] = sample.scale
             solution = self._solve(sample)
         if not np.isfinite(solution.point).all():
             raise ValueError(f"{type(self).__name__} overflowed; use standardize=True or milder arguments")
         self.components_ = self._to_user_units(solution.point, sample)
-        self.n_iter_, self.objective_ = solution.n_iter, float(solution.objective)
+        self.n_iter_ = solution.n_iter
+        self.objective_ = float(solution.objective)
         self.converged_ = solution.outcome is Outcome.CONVERGED
-        self._warn_of(solution)
+        self._warn_of(solution, sample)
         return self
 
     def _to_user_units(self, L: Array, sample: Sample) -> Array:
@@ -78,36 +142,89 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         components[: len(L), sample.columns] = L / sample.scale
         return components
 
-    def _warn_of(self, solution: Solution) -> None:
+    def _warn_of(self, solution: Solution, sample: Sample) -> None:
         name = type(self).__name__
         if not self.converged_:
-            limited = solution.outcome is Outcome.OUT_OF_ITERATIONS
-            advice = "raise max_iter or tol" if limited else "raise tol, standardise, or soften its limits"
-            message = (
-                f"{name} did not converge: it {solution.outcome.value} "
-                f"(max_iter={self.max_iter}, tol={self.tol}); {advice}"
-            )
+            message = f"{name} did not converge: it {solution.outcome.value}"
+            if limits := [f"{key}={getattr(self, key)}" for key in ("max_iter", "tol") if hasattr(self, key)]:
+                limited = solution.outcome is Outcome.OUT_OF_ITERATIONS
+                advice = "raise max_iter or tol" if limited else "raise tol, standardise, or soften its limits"
+                message += f" ({', '.join(limits)}); {advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         elif not solution.point.any():
-            message = (
-                f"{name} learned M = 0, so all distances are zero: "
-                f"strength={getattr(self, 'strength', None)} is too large for this data"
+            warnings.warn(f"{name} learned M = 0, so all distances are zero: {self._why_zero(sample)}", stacklevel=3)
+
+    def _why_zero(self, sample: Sample) -> str:
+        n_rows = len(sample.X)
+        n_classes = len(sample.class_names)
+        if self.classes_.dtype.kind in "iuf" and n_classes > max(10, n_rows / 10):
+            return (
+                f"y has {n_classes} classes in {n_rows} rows, so it looks like a numeric target; "
+                "for one, use task='regression' in SparseMetric, NCA or AutoMetric"
             )
-            warnings.warn(message, stacklevel=3)
+        if hasattr(self, "strength"):
+            return f"strength={self.strength} is too large for this data"
+        return "no direction helped"
+
+    def _feature_map(self) -> FeatureMap | None:
+        """φ, if L acts on φ(x)."""
+        return None
+
+    def _compares_by_similarity(self) -> bool:
+        return False
 
     def _map(self, X: Array) -> Array:
-        return X @ self.components_.T
+        features = self._feature_map()
+        return (features(X) if features else X) @ self.components_.T
+
+    def offer(self) -> Offer:
+        """Say what the bounds may use of this fit. A subclass adds to it with `dataclasses.replace`.
+
+        Returns
+        -------
+        Offer
+            L and how it is applied.
+        """
+        check_is_fitted(self, "components_")
+        if type(self).transform is not MetricLearner.transform or type(self)._map is not MetricLearner._map:
+            return Offer()  # L no longer tells what `transform` does
+        return Offer(
+            L=self.components_,
+            center=self.mean_,
+            feature_map=self._feature_map(),
+            similarity=self._compares_by_similarity(),
+        )
 
     def _map_differences(self, first: Array, second: Array) -> Array:
+        features = self._feature_map()
+        if features and features.kernel:
+            return self._map(first) - self._map(second)
         return (first - second) @ self.components_.T
 
     def transform(self, X: Any) -> Array:
-        """The rows in the learned space, where the metric is Euclidean."""
+        """Map rows to the learnt space, where the metric is Euclidean.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+            Lx for each row.
+        """
         check_is_fitted(self, "components_")
         return self._map(read_rows(self, X))
 
     def get_mahalanobis_matrix(self) -> Array:
-        """M = LᵀL, in the units of X."""
+        """Return M = LᵀL.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            In the units of X; with a kernel, in its kernel-PCA coordinates instead.
+        """
         check_is_fitted(self, "components_")
         return self.components_.T @ self.components_
 
@@ -119,15 +236,46 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return pairs[:, 0], pairs[:, 1]
 
     def pair_distance(self, pairs: Any) -> Array:
-        """The distance, not squared, within each pair of an (n_pairs, 2, n_features) array."""
+        """Measure the distance within each pair.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two rows of each pair.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            ‖L(x − x′)‖, not squared.
+        """
         return np.linalg.norm(self._map_differences(*self._split_pairs(pairs)), axis=1)
 
     def pair_score(self, pairs: Any) -> Array:
-        """A score for each pair that is higher for more similar rows."""
+        """Score each pair, higher for more similar rows.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two rows of each pair.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Minus the distance, or the similarity of a bilinear form.
+        """
+        first, second = self._split_pairs(pairs)
+        if self._compares_by_similarity():
+            return np.einsum("ij,ij->i", self._map(first), self._map(second))
         return -self.pair_distance(pairs)
 
     def get_metric(self) -> Callable[..., float]:
-        """A function `metric(u, v, squared=False)` of two rows, which later fits leave unchanged."""
+        """Return the distance as a function, which later fits leave unchanged.
+
+        Returns
+        -------
+        callable
+            `metric(u, v, squared=False)` of two rows.
+        """
         check_is_fitted(self, "components_")
         return _Metric(copy.deepcopy(self))
 

@@ -8,9 +8,10 @@ import numpy as np
 from robml.bounds import srm_empirical
 from robml.learners.arguments import check_choice, check_frobenius, check_number, check_unused
 from robml.learners.base import MetricLearner
-from robml.learners.losses import Loss
+from robml.learners.losses.base import Loss
 from robml.learners.losses.pairs import ClippedPairLoss
 from robml.learners.losses.triplets import TripletLoss
+from robml.learners.offer import Offer
 from robml.learners.sample import Sample
 from robml.learners.solvers.clipped import ClippedSolver
 from robml.learners.solvers.solution import Outcome, Solution
@@ -20,25 +21,71 @@ from robml.numerics.blocks import squared_norms
 
 
 class ClippedMetric(MetricLearner):
-    """Minimise a mean loss that is clipped at 1, under σ_max(L) ≤ 1. The answer is a local optimum.
+    """Verma & Branson's distance-based learner (Eq. 1, Eq. 4 and Theorem 7).
+
+    It minimises a mean loss that is clipped at 1, under σ_max(L) ≤ 1. The answer is a local optimum over all
+    pairs, where Theorem 7 speaks of the global one over disjoint pairs, so the theorem's excess risk is not
+    promised for it. The bounds on its risk hold for any M.
 
     Parameters
     ----------
-    loss : "pair" for min(1, λ[d − upper]₊) within a class and min(1, λ[lower − d]₊) across; "triplet" for
-        min(1, λ[margin + d(i,j) − d(i,k)]₊). Without a margin M = 0 would win, so σ_max is then exactly 1.
-    regularizer : "frobenius" adds Λ‖M‖_F²; "srm" adds the `srm_empirical` gap at d = ⌈‖M‖_F²⌉; or None.
-    strength : Λ.
-    max_complexity : an upper limit on d = ‖M‖_F², in the fitted coordinates.
-    slope : λ.
-    upper, lower : the pair loss's limits; None means 0.5 and 1.5.
-    margin : the triplet loss's margin; None means 0, as in the paper.
-    srm_weight : a factor on the structural-risk penalty; None means 1, as in the theorem.
-    standardize : scale the columns on the training rows, and fold the scaling into `components_`.
-    max_iter, tol : the limit on descent steps, and the relative progress below which they stop.
+    loss : {"pair", "triplet"}, default="pair"
+        min(1, λ[d − upper]₊) within a class and min(1, λ[lower − d]₊) across; or min(1, λ[margin + d(i,j) − d(i,k)]₊).
+        Without a margin M = 0 would win, so σ_max is then exactly 1.
+    regularizer : {"frobenius", "srm", None}, default="frobenius"
+        "frobenius" adds Λ‖M‖_F². "srm" adds the gap of `srm_empirical` at d = ⌈‖M‖_F²⌉.
+    strength : float, default=0.0
+        Λ ≥ 0, the weight of the Frobenius penalty.
+    max_complexity : float, optional
+        An upper limit of at least 1 on d = ‖M‖_F², in the fitted coordinates.
+    slope : float, default=1.0
+        λ > 0, the Lipschitz constant of the loss.
+    upper, lower : float, optional
+        The pair loss's limits U < L. Default: 0.5 and 1.5.
+    margin : float, optional
+        The triplet loss's margin. Default: 0, as in the paper.
+    srm_weight : float, optional
+        A factor on the structural-risk penalty. Default: 1, as in the theorem.
+    standardize : bool, default=True
+        Scale the columns on the training rows, and fold the scaling into `components_`.
+    max_iter : int, default=5000
+        The limit on descent steps.
+    tol : float, default=1e-3
+        The relative progress below which they stop.
 
     Attributes
     ----------
-    complexity_ : ‖M‖_F² in the fitted coordinates.
+    complexity_ : float
+        ‖M‖_F² in the fitted coordinates.
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics. Advances in Neural
+    Information Processing Systems 28, 2015. https://arxiv.org/abs/1505.02729
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> robml.ClippedMetric(max_complexity=2).fit(X, y).complexity_ <= 2
+    True
     """
 
     def __init__(
@@ -90,13 +137,18 @@ class ClippedMetric(MetricLearner):
             check_number("upper", self._limits()[0])
             check_number("lower", self._limits()[1], self._limits()[0], strict=True)
 
+    def offer(self) -> Offer:
+        cap = None if self.max_complexity is None else float(self.max_complexity)
+        return replace(super().offer(), complexity_cap=cap)
+
     def _loss(self, labels: Array, clip: bool) -> Loss:
         if self.loss == "triplet":
             return TripletLoss(labels, self.margin or 0.0, self.slope, clip)
         return ClippedPairLoss(labels, self.slope, *self._limits(), clip)
 
     def _solve(self, sample: Sample) -> Solution:
-        span, cap = row_span(sample.X), float(self.max_complexity or math.inf)
+        span = row_span(sample.X)
+        cap = float(self.max_complexity or math.inf)
         pinned = self.loss == "triplet" and not self.margin
         typical = sum(self._limits()) / 2 if self.loss == "pair" else 1.0 + (self.margin or 0.0)
         losses = self._loss(sample.labels, clip=False), self._loss(sample.labels, clip=True)
@@ -112,8 +164,9 @@ class ClippedMetric(MetricLearner):
         return replace(found, point=scale_free_factor(found.point) @ span.basis)
 
     def _least_structural_risk(self, solver: ClippedSolver, X: Array, cap: float) -> Solution:
-        """Climb a ladder of caps on d, until the penalty alone exceeds the best sum so far."""
-        n, squares = len(X), squared_norms(X)
+        """Try rising caps on d, until the penalty alone exceeds the best sum so far."""
+        n = len(X)
+        squares = squared_norms(X)
         # The mean of ‖xᵢ − xⱼ‖⁴ over distinct pairs stands for the sum over one random pairing.
         fourth = 2.0 * (n * squares @ squares + squares.sum() ** 2 + 2.0 * np.sum((X.T @ X) ** 2)) / (n * (n - 1))
 

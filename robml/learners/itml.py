@@ -6,13 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from robml.errors import brief
 from robml.learners.arguments import check_choice, check_count, check_frobenius, check_number, check_seed, generator
 from robml.learners.base import MetricLearner
-from robml.learners.priors import checked_prior, prior_factor
+from robml.learners.relevance import f_statistics
 from robml.learners.sample import Sample
-from robml.learners.solvers.logdet import Limits, maximize_dual, penalized_eigenvalues, project_in_turn, solve_scalar
+from robml.learners.solvers.logdet import (
+    Constraints,
+    maximize_dual,
+    penalized_eigenvalues,
+    project_in_turn,
+    solve_scalar,
+)
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import row_span
+from robml.learners.span import row_span, scale_free_factor
 from robml.numerics import Array
 from robml.numerics.blocks import squared_distances, squared_norms
 
@@ -22,28 +29,72 @@ _ZERO = 1e-13
 
 
 class ITML(MetricLearner):
-    """Minimise the LogDet divergence to a prior, plus γ times that of the slack limits, plus Λ‖M‖_F².
+    """Information-theoretic metric learning, with Verma & Branson's regularisers.
 
-    Random pairs of one class must be nearer than the 5th percentile of the prior's squared distances, and
-    the others farther than the 95th. M stays within the prior's range.
+    It minimises LogDet(M, M₀) + γ·LogDet(ξ, ξ₀) + Λ‖M‖_F², under the constraints d(i,j) ≤ ξᵢⱼ for random pairs of
+    one class and d(i,j) ≥ ξᵢⱼ for the others. The slack variables ξ start from the 5th and the 95th percentile of
+    the prior's squared distances. M stays within the prior's range.
 
     Parameters
     ----------
-    prior : "identity"; "rank_one" for all weight on the column with the highest F statistic; or a positive
-        semidefinite array in the units of X.
-    gamma : γ; infinity makes the limits hard, and they can then contradict each other.
-    regularizer : "frobenius" or None.
-    strength : Λ.
-    n_constraints : how many random pairs; None means 20·classes².
-    standardize : scale the columns on the training rows, and fold the scaling into `components_`.
-    max_iter, tol : the limit on sweeps, and the multipliers' relative change below which they stop. With a
-        penalty: the limit on L-BFGS steps, and the relative duality gap to reach.
-    random_state : the seed of the pairs.
+    prior : {"identity", "rank_one"} or array-like of shape (n_features, n_features), default="identity"
+        M₀. "rank_one" puts all weight on the column with the highest F statistic. An array is positive
+        semidefinite, in the units of X.
+    gamma : float, default=1.0
+        γ > 0. Infinity makes the constraints hard, and they can then contradict each other.
+    regularizer : {"frobenius", None}, default="frobenius"
+        The penalty Λ‖M‖_F² of Verma & Branson's Eq. 4, or none.
+    strength : float, default=0.0
+        Λ ≥ 0, the weight of that penalty.
+    n_constraints : int, optional
+        How many random pairs. Default: 20·classes².
+    standardize : bool, default=True
+        Scale the columns on the training rows, and fold the scaling into `components_`.
+    max_iter : int, default=5000
+        The limit on sweeps of Bregman projections or, with a penalty, on L-BFGS steps.
+    tol : float, default=1e-3
+        The dual variables' relative change below which sweeps stop or, with a penalty, the relative duality gap.
+    random_state : int, Generator, RandomState or None, default=0
+        The seed of the pairs. They are drawn from the rows in sorted order, so reordering columns acts as a new seed.
 
     Attributes
     ----------
-    pairs_ : the row numbers of each pair, those of one class first.
-    bounds_ : the two limits on squared distances.
+    pairs_ : ndarray of shape (n_pairs, 2)
+        The row numbers of each pair, those of one class first.
+    bounds_ : ndarray of shape (2,)
+        ξ₀ for pairs of one class, and for the others.
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    J. V. Davis, B. Kulis, P. Jain, S. Sra and I. S. Dhillon. Information-theoretic metric learning. International
+    Conference on Machine Learning, 2007.
+
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics. Advances in Neural
+    Information Processing Systems 28, 2015. https://arxiv.org/abs/1505.02729
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> robml.ITML().fit(X, y).pairs_.shape
+    (180, 2)
     """
 
     def __init__(
@@ -90,9 +141,10 @@ class ITML(MetricLearner):
         return n_features if isinstance(self.prior, str) and self.prior == "identity" else 1
 
     def _solve(self, sample: Sample) -> Solution:
-        G, strength = prior_factor(self.prior, sample), float(self.strength)
+        G = prior_factor(self.prior, sample)
+        strength = float(self.strength)
         points = sample.X if G is None else sample.X @ G.T
-        problem = self._draw_limits(sample, points)
+        problem = self._draw_constraints(sample, points)
         if G is not None and strength > 0:
             _, singular, basis = np.linalg.svd(G, full_matrices=False)
             vectors = problem.vectors @ np.linalg.pinv(basis @ G.T, rcond=0.0)
@@ -111,15 +163,17 @@ class ITML(MetricLearner):
         extra = (size - len(basis)) * (outside - math.log(outside) - 1.0 + strength * outside**2)
         return replace(found, point=L if G is None else L @ G, objective=found.objective + extra)
 
-    def _minimize(self, problem: Limits, prior: Array) -> Solution:
+    def _minimize(self, problem: Constraints, prior: Array) -> Solution:
         if len(prior) == 1 and math.isfinite(self.gamma):
             return solve_scalar(problem, float(prior[0]), float(self.strength))
         if self.strength > 0:
             return maximize_dual(problem, prior, float(self.strength), float(self.tol), int(self.max_iter))
         return project_in_turn(problem, float(self.tol), int(self.max_iter))
 
-    def _draw_limits(self, sample: Sample, points: Array) -> Limits:
-        n, labels, rng = len(points), sample.labels, generator(self.random_state)
+    def _draw_constraints(self, sample: Sample, points: Array) -> Constraints:
+        n = len(points)
+        labels = sample.labels
+        rng = generator(self.random_state)
         zero = _ZERO * float(np.vdot(points, points)) / n
         count = int(self.n_constraints or min(20 * len(sample.class_names) ** 2, 1_000_000))
         first = rng.integers(n, size=count)
@@ -130,7 +184,8 @@ class ITML(MetricLearner):
         movable = squared_norms(vectors) > zero
         if not movable.any():
             raise ValueError("prior puts every drawn pair at distance zero; change it, or raise n_constraints")
-        pairs, vectors = pairs[movable], vectors[movable]
+        pairs = pairs[movable]
+        vectors = vectors[movable]
         some = points if n <= PERCENTILE_ROWS else points[rng.permutation(n)[:PERCENTILE_ROWS]]
         norms = squared_norms(some)
         distances = squared_distances(some, some, norms, norms)[np.tri(len(some), k=-1, dtype=bool)]
@@ -142,4 +197,47 @@ class ITML(MetricLearner):
         self.bounds_ = np.array([np.interp(at % 1, (0, 1), distances[[int(at), math.ceil(at)]]) for at in places])
         self.pairs_ = sample.rows[pairs]
         similar = labels[pairs[:, 0]] == labels[pairs[:, 1]]
-        return Limits(vectors, np.where(similar, 1.0, -1.0), np.where(similar, *self.bounds_), float(self.gamma))
+        return Constraints(
+            vectors=vectors,
+            signs=np.where(similar, 1.0, -1.0),
+            limits=np.where(similar, *self.bounds_),
+            gamma=float(self.gamma),
+        )
+
+
+_SLACK = 1e-9
+
+
+def checked_prior(prior: Any, n_features: int) -> Array:
+    try:
+        matrix = np.array(prior, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"prior must be 'identity', 'rank_one' or a positive semidefinite array; got {brief(prior)}"
+        ) from None
+    if matrix.shape != (n_features, n_features):
+        raise ValueError(f"prior has the wrong shape: {matrix.shape}, not ({n_features}, {n_features})")
+    if not np.isfinite(matrix).all():
+        raise ValueError("prior contains NaN or infinity")
+    if not matrix.any():
+        raise ValueError("prior is all zeros, so no metric lies in its range")
+    # On the scale of its own diagonal, so that one column in huge units hides nothing in the others.
+    root = np.sqrt(np.abs(matrix.diagonal()))
+    root = np.maximum(root, 1e-12 * np.sqrt(np.abs(matrix).max()))
+    unit = matrix / np.outer(root, root)
+    if np.abs(unit - unit.T).max() > _SLACK * np.abs(unit).max():
+        raise ValueError("prior is not symmetric")
+    values = np.linalg.eigvalsh(unit)
+    if values[0] < -_SLACK * abs(values[-1]):
+        raise ValueError("prior is indefinite: it must be positive semidefinite")
+    return (matrix + matrix.T) / 2
+
+
+def prior_factor(prior: Any, sample: Sample) -> Array | None:
+    """None stands for the identity. An array is in the user's units."""
+    n_columns = sample.X.shape[1]
+    if not isinstance(prior, str):
+        return scale_free_factor(checked_prior(prior, n_columns)) * sample.scale
+    if prior == "rank_one":
+        return np.eye(1, n_columns, int(np.argmax(f_statistics(sample.X, sample.labels))))
+    return None

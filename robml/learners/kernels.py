@@ -1,18 +1,42 @@
-"""Kernel-PCA coordinates, in which a kernel metric is an ordinary linear one."""
+"""Feature maps φ. A kernel metric or a bilinear form is an ordinary linear one on φ(x)."""
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
+from robml.learners.arguments import check_choice, check_count, check_number, check_unused
 from robml.numerics import Array
+
+LINEAR = ("linear", None)
+
+
+def check_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> None:
+    check_choice("kernel", kernel, "linear", "rbf", "poly", "polynomial", None)
+    if kernel in LINEAR:
+        check_unused("with kernel='linear'", gamma=gamma, degree=degree, coef0=coef0)
+    if kernel == "rbf":
+        check_unused("with kernel='rbf'", degree=degree, coef0=coef0)
+    if gamma is not None:
+        check_number("gamma", gamma, strict=True)
+    if degree is not None:
+        check_count("degree", degree)
+    if coef0 is not None:
+        check_number("coef0", coef0)
 
 
 class KernelMap:
-    """Maps rows to an orthonormal basis of the span of the training rows' images."""
+    """Kernel PCA: coordinates in an orthonormal basis of the span of the training rows' images.
+
+    `settings` are the arguments of scikit-learn's kernel; those that are None keep its defaults.
+    """
 
     def __init__(self, X: Array, kernel: str, settings: dict[str, Any]) -> None:
-        self.X, self.kernel, self.settings = X, kernel, settings
+        self.X = X
+        self.kernel = kernel
+        self.settings = {name: value for name, value in settings.items() if value is not None}
         with np.errstate(over="ignore"):
             gram = self._gram(X)
         if not np.isfinite(gram).all() or np.abs(gram).max() > 1e100:
@@ -26,3 +50,34 @@ class KernelMap:
 
     def __call__(self, rows: Array) -> Array:
         return self._gram(rows) @ self.projection
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureMap:
+    """φ(x) = x − origin; or with a kernel, the kernel's map of the used columns of (x − origin)/scale."""
+
+    origin: Array
+    scale: Array
+    columns: Array
+    kernel: KernelMap | None
+
+    def __call__(self, X: Array) -> Array:
+        if self.kernel is None:
+            return X - self.origin
+        return self.kernel(((X - self.origin) / self.scale)[:, self.columns])
+
+    def on_ball(self, center: Array, radius: float) -> dict[str, float]:
+        """What φ does to a ball of raw rows, as arguments of `robml.bounds.robustness`."""
+        reach = radius + float(np.linalg.norm(self.origin - center))  # the largest ‖x − origin‖
+        if self.kernel is None:
+            return {"feature_radius": reach}
+        settings = self.kernel.settings
+        scale = float(self.scale.min())
+        if self.kernel.kernel == "rbf":
+            return {"sigma": scale / math.sqrt(2.0 * settings["gamma"])}
+        # For k(x, x′) = (γ⟨x, x′⟩ + c)^q: ‖φ(x)‖² = k(x, x), and φ's squared slope is at most k's mixed derivative.
+        degree = settings.get("degree", 3)
+        gamma = settings["gamma"] / scale**2
+        base = gamma * reach**2 + settings.get("coef0", 1.0)
+        stretch = degree * gamma * base ** (degree - 2) * (base + (degree - 1) * gamma * reach**2)
+        return {"feature_radius": base ** (degree / 2), "feature_slope": math.sqrt(stretch)}

@@ -15,21 +15,66 @@ from robml.learners.targets import target_neighbors
 
 
 class LMNN(MetricLearner):
-    """Minimise the mean over targets (i, j) of ½·d(i,j) + ½·Σₗ [1 + d(i,j) − d(i,l)]₊, plus Λ‖M‖_F².
+    """Large-margin nearest neighbours, with Verma & Branson's penalty.
+
+    With d the squared distance under M, it minimises the mean over target pairs (i, j) of
+    ½·d(i,j) + ½·Σₗ [1 + d(i,j) − d(i,l)]₊, for rows l of other classes, plus Λ‖M‖_F².
 
     Parameters
     ----------
-    n_neighbors : target neighbours for each row, fixed before the fit.
-    regularizer : "frobenius" or None.
-    strength : Λ.
-    sigma_max : an upper limit on L's singular values, in the fitted coordinates; Verma & Branson's is 1.
-    n_components : the number of output columns; below the optimum's rank the problem is not convex.
-    standardize : scale the columns on the training rows, and fold the scaling into `components_`.
-    max_iter, tol : the limit on L-BFGS steps, and the relative progress below which they stop.
+    n_neighbors : int, default=3
+        Target neighbours for each row: its nearest distinct rows of the same class.
+    regularizer : {"frobenius", None}, default="frobenius"
+        The penalty Λ‖M‖_F² of Verma & Branson's Eq. 4, or none.
+    strength : float, default=0.0
+        Λ ≥ 0, the weight of that penalty.
+    sigma_max : float, optional
+        An upper limit on L's singular values, in the fitted coordinates. Verma & Branson's is 1.
+    n_components : int, optional
+        The number of output columns. Below the optimum's rank, the problem is not convex.
+    standardize : bool, default=True
+        Scale the columns on the training rows, and fold the scaling into `components_`.
+    max_iter : int, default=5000
+        The limit on L-BFGS steps.
+    tol : float, default=1e-3
+        The relative progress below which they stop.
 
     Attributes
     ----------
-    target_neighbors_ : for each training row, its targets' row numbers; -1 where its class is too small.
+    target_neighbors_ : ndarray of shape (n_rows, n_neighbors)
+        The row numbers of each training row's targets; -1 where its class is too small.
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    K. Q. Weinberger and L. K. Saul. Distance metric learning for large margin nearest neighbor classification.
+    Journal of Machine Learning Research 10, 2009.
+
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics. Advances in Neural
+    Information Processing Systems 28, 2015. https://arxiv.org/abs/1505.02729
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> robml.LMNN(n_components=2).fit_transform(X, y).shape
+    (178, 2)
     """
 
     def __init__(
@@ -70,6 +115,14 @@ class LMNN(MetricLearner):
         weight = 0.5 / (len(targets) * int(self.n_neighbors))
         span = row_span(sample.X)
         loss = MarginLoss(sample.labels, targets, weight, weight)
-        solver = LargeMarginSolver(loss, span, float(self.strength), float(self.tol), int(self.max_iter))
+        solver = LargeMarginSolver(
+            loss,
+            span,
+            near=loss.target_pairs(),
+            strength=float(self.strength),
+            tol=float(self.tol),
+            max_iter=int(self.max_iter),
+            screening=loss,
+        )
         solution = solver.solve(self.n_components, self.sigma_max)
         return replace(solution, point=solution.point @ span.basis)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from robml.learners.arguments import check_count, check_frobenius, check_number, check_seed, generator
 from robml.learners.base import MetricLearner
 from robml.learners.losses.network import NetworkLoss, network_scores, pack
+from robml.learners.offer import Offer
 from robml.learners.sample import Sample, read_rows
 from robml.learners.solvers.lbfgs import Objective
 from robml.learners.solvers.projected import minimize_in_stages, onto_l1_balls, onto_spectral_ball
@@ -23,26 +24,69 @@ STAGES = ((False, 0.5), (True, 0.5), (True, 0.1))
 
 
 class NetMetric(ClassifierMixin, MetricLearner):
-    """Minimise the mean ramp loss min(1, [1 − λ·y·score]₊) plus Λ‖M‖_F². The answer is a local optimum.
+    """Verma & Branson's classifier-based learner: L, fitted with the two-layer network of their Lemma 6.
 
-    The score is Σₖ wₖ·tanh(vₖ·L(x − mean)), with ‖w‖₁ ≤ 1, ‖vₖ‖₁ ≤ 1, σ_max(L) ≤ 1 and no biases. With more
-    than two classes each has its own network against the rest, and all share L.
+    It finds a local minimum of the mean ramp loss min(1, [1 − λ·y·score]₊) plus Λ‖M‖_F². The score is
+    Σₖ wₖ·tanh(vₖ·L(x − mean)), with ‖w‖₁ ≤ 1, ‖vₖ‖₁ ≤ 1, σ_max(L) ≤ 1 and no biases. With more than two classes
+    each has its own network against the rest, and all share L.
 
     Parameters
     ----------
-    n_hidden : hidden units in each network.
-    regularizer : "frobenius" or None.
-    strength : Λ.
-    slope : λ; a row's loss is 0 once its score passes 1/λ.
-    standardize : scale the columns on the training rows, and fold the scaling into `components_`.
-    max_iter, tol : the limit on projected gradient steps, and the relative progress below which they stop.
-    random_state : the seed of the starting weights.
+    n_hidden : int, default=4
+        Hidden units in each network.
+    regularizer : {"frobenius", None}, default="frobenius"
+        The penalty Λ‖M‖_F² of Verma & Branson's Eq. 4, or none.
+    strength : float, default=0.0
+        Λ ≥ 0, the weight of that penalty.
+    slope : float, default=2.0
+        λ > 0. A row's loss is 0 once its score passes 1/λ.
+    standardize : bool, default=True
+        Scale the columns on the training rows, and fold the scaling into `components_`.
+    max_iter : int, default=5000
+        The limit on projected gradient steps.
+    tol : float, default=1e-3
+        The relative progress below which they stop.
+    random_state : int, Generator, RandomState or None, default=0
+        The seed of the starting weights.
 
     Attributes
     ----------
-    hidden_weights_, output_weights_ : v and w, with one network for each of `classes_`, or a single one for
-        the second of two.
+    hidden_weights_ : ndarray of shape (n_networks, n_hidden, n_outputs)
+        v. There is a network for each of `classes_`, or a single one for the second of two.
+    output_weights_ : ndarray of shape (n_networks, n_hidden)
+        w.
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics. Advances in Neural
+    Information Processing Systems 28, 2015. https://arxiv.org/abs/1505.02729
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> robml.NetMetric().fit(X, y).score(X, y) > 0.9
+    True
     """
+
+    quotes_class_names = False  # it predicts them
 
     def __init__(
         self,
@@ -74,7 +118,8 @@ class NetMetric(ClassifierMixin, MetricLearner):
         return 1
 
     def _solve(self, sample: Sample) -> Solution:
-        span, n_classes = row_span(sample.X), len(sample.class_names)
+        span = row_span(sample.X)
+        n_classes = len(sample.class_names)
         signs = np.where(sample.labels[:, None] == np.arange(1 if n_classes == 2 else n_classes), 1.0, -1.0)
         # The networks see one direction for each hidden unit, so L needs no more rows than that.
         width = min(len(span.basis), int(self.n_hidden) * signs.shape[1])
@@ -88,15 +133,18 @@ class NetMetric(ClassifierMixin, MetricLearner):
         found = minimize_in_stages(stages, project, self._start(loss), int(self.max_iter), float(self.tol))
         L, hidden, output = loss.unpack(found.point)
         if n_classes == 2:
-            self.hidden_weights_, self.output_weights_ = (hidden, output * (1.0 if sample.class_codes[0] else -1.0))
+            self.hidden_weights_ = hidden
+            self.output_weights_ = output * (1.0 if sample.class_codes[0] else -1.0)
         else:
             places = np.argsort(sample.class_codes)
-            self.hidden_weights_, self.output_weights_ = hidden[places], output[places]
+            self.hidden_weights_ = hidden[places]
+            self.output_weights_ = output[places]
         return replace(found, point=L @ span.basis, objective=loss(found.point, clip=True, smoothing=0.0)[0])
 
     def _start(self, loss: NetworkLoss) -> Array:
         """Each row of L near one class's mean, and each hidden unit reading the row that suits it best."""
-        rng, n_networks = generator(self.random_state), loss.signs.shape[1]
+        rng = generator(self.random_state)
+        n_networks = loss.signs.shape[1]
         means = loss.signs.T @ loss.X
         means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-300)
         L = means[np.arange(loss.n_components) % n_networks]
@@ -108,15 +156,52 @@ class NetMetric(ClassifierMixin, MetricLearner):
         return pack(L, hidden, np.full((n_networks, loss.n_hidden), 1.0 / loss.n_hidden))
 
     def decision_function(self, X: Any) -> Array:
-        """Each network's score, in [−1, 1]; with two classes, one that is positive for the second."""
+        """Compute each network's score, in [−1, 1].
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes) or (n_rows,)
+            With two classes, one score that is positive for the second.
+        """
         check_is_fitted(self, "components_")
         scores = self.scores_of(read_rows(self, X))
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def scores_of(self, X: Array) -> Array:
-        """Rows × networks, for an array that has been checked."""
+        """Compute the scores of rows that have been checked.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_networks)
+            The scores.
+        """
         return network_scores(self._map(X - self.mean_), self.hidden_weights_, self.output_weights_)
 
+    def offer(self) -> Offer:
+        return replace(super().offer(), network=self.scores_of)
+
     def predict(self, X: Any) -> Array:
+        """Predict each row's class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from robml.learners.arguments import check_choice, check_number
 from robml.learners.base import MetricLearner
-from robml.learners.losses import Loss
+from robml.learners.losses.base import Loss
 from robml.learners.penalties import NORMS
 from robml.learners.sample import Sample
 from robml.learners.solvers.convex import ConvexSolver
@@ -34,7 +34,8 @@ class NormRegularizedLearner(MetricLearner):
         solver = ConvexSolver(loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol))
         solution = solver.solve(int(self.max_iter))
         M = solution.point
-        self.gap_, self.norm_ = solution.gap, norm.value(M)
+        self.gap_ = solution.gap
+        self.norm_ = norm.value(M)
         self._zeros = None if span else M == 0
         L = scale_free_factor(M)
         return replace(solution, point=L @ span.basis if span else L)
@@ -44,7 +45,13 @@ class NormRegularizedLearner(MetricLearner):
         return super()._to_user_units(L, sample)
 
     def get_mahalanobis_matrix(self) -> Array:
-        """M = LᵀL, with exact zeros where the norm put them."""
+        """Return M = LᵀL, with exact zeros where the norm put them.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            In the units of X; with a kernel, in its kernel-PCA coordinates instead.
+        """
         M = super().get_mahalanobis_matrix()
         if self._zeros is not None:
             M[np.ix_(self._columns, self._columns)] *= ~self._zeros

@@ -1,11 +1,9 @@
 """Bellet & Habrard's pair learners: Eq. 9 and Examples 1 to 5."""
 
-from typing import Any
-
 import numpy as np
 
-from robml.learners.arguments import check_choice, check_count, check_number, check_unused
-from robml.learners.kernels import KernelMap
+from robml.learners.arguments import check_choice
+from robml.learners.kernels import LINEAR, FeatureMap, KernelMap, check_kernel
 from robml.learners.losses.pairs import PairLoss
 from robml.learners.norm_regularized import NormRegularizedLearner
 from robml.learners.penalties import NORMS
@@ -15,24 +13,81 @@ from robml.numerics import Array
 
 
 class PairMetric(NormRegularizedLearner):
-    """Minimise c‖M‖ + (1/n²)·Σᵢⱼ g(yᵢⱼ·(1 − d(i,j))) over positive semidefinite M.
+    """Bellet & Habrard's convex learner from all pairs (Eq. 9 and 10, Examples 1 to 5).
+
+    It minimises c‖M‖ + (1/n²)·Σᵢⱼ g(yᵢⱼ·(1 − d(i,j))) over positive semidefinite M, where yᵢⱼ is +1 within a class
+    and −1 across.
 
     Parameters
     ----------
-    regularizer : "frobenius", "l1", "l21" or "trace". The norm is not squared.
-    strength : c.
-    loss : g; "hinge" is max(0, 1 − t) and "logistic" is ln(1 + e^−t).
-    form : "mahalanobis", or "bilinear" for the similarity xᵀMx′ with loss g(yᵢⱼ·(xᵀMx′ − 1)). The bilinear
-        form centres the columns if it standardises them; rank neighbours by `pair_score`.
-    kernel : "linear", "rbf" or "poly". With a kernel, `components_` and M act on kernel-PCA coordinates.
-    gamma, degree, coef0 : as in scikit-learn's kernels; None means 1/features, 3 and 1.
-    standardize : scale the columns on the training rows.
-    max_iter, tol : the limit on L-BFGS steps, and the relative duality gap to reach.
+    regularizer : {"frobenius", "l1", "l21", "trace"}, default="frobenius"
+        The norm ‖M‖, which is not squared.
+    strength : float, default=0.01
+        c ≥ 0, the weight of the norm.
+    loss : {"hinge", "logistic"}, default="hinge"
+        g(t) = max(0, 1 − t), or ln(1 + e^−t).
+    form : {"mahalanobis", "bilinear"}, default="mahalanobis"
+        "bilinear" learns the similarity xᵀMx′, with the loss g(yᵢⱼ·(xᵀMx′ − 1)). It centres the columns if it
+        standardises them. Rank its neighbours by `pair_score`.
+    kernel : {"linear", "rbf", "poly"}, default="linear"
+        With a kernel, `components_` and M act on kernel-PCA coordinates, not on the columns of X.
+    gamma : float, optional
+        As in scikit-learn's kernels. Default: 1/n_features.
+    degree : int, optional
+        Of the polynomial kernel. Default: 3.
+    coef0 : float, optional
+        Of the polynomial kernel. Default: 1.
+    standardize : bool, default=True
+        Scale the columns on the training rows, and fold the scaling into `components_`.
+    max_iter : int, default=20000
+        The limit on L-BFGS steps.
+    tol : float, default=5e-4
+        The relative duality gap to reach.
 
     Attributes
     ----------
-    gap_ : a proven upper limit on `objective_` minus the optimum.
-    norm_ : ‖M‖ in the fitted coordinates.
+    gap_ : float
+        The duality gap: a proven upper limit on `objective_` minus the optimum.
+    norm_ : float
+        ‖M‖ in the fitted coordinates.
+    similarity_ : bool
+        Whether the form is bilinear.
+    origin_ : ndarray of shape (n_features,)
+        The point about which inner products are taken.
+    kernel_map_ : KernelMap or None
+        From standardised rows to kernel-PCA coordinates.
+    gamma_ : float
+        With a kernel, the gamma used.
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning. Neurocomputing 151:259–267, 2015.
+    https://arxiv.org/abs/1209.1086
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> metric = robml.PairMetric(regularizer="l1", strength=0.05).fit(X, y)
+    >>> bool(metric.gap_ < 0.001 * metric.objective_)
+    True
     """
 
     def __init__(
@@ -61,45 +116,30 @@ class PairMetric(NormRegularizedLearner):
         self.max_iter = max_iter
         self.tol = tol
 
-    def _is_linear(self) -> bool:
-        return self.kernel in ("linear", None)
-
     def _check_arguments(self, n_features: int) -> None:
         super()._check_arguments(n_features)
         check_choice("loss", self.loss, "hinge", "logistic")
         check_choice("form", self.form, "mahalanobis", "bilinear")
-        check_choice("kernel", self.kernel, "linear", "rbf", "poly", "polynomial", None)
-        if self._is_linear():
-            check_unused("with kernel='linear'", gamma=self.gamma, degree=self.degree, coef0=self.coef0)
-            return
-        if not NORMS[self.regularizer].rotation_invariant:
+        check_kernel(self.kernel, self.gamma, self.degree, self.coef0)
+        if self.kernel not in LINEAR and not NORMS[self.regularizer].rotation_invariant:
             raise ValueError(
                 f"regularizer={self.regularizer!r} has no meaning with kernel={self.kernel!r}, whose space "
                 "has no columns to select; use 'frobenius' or 'trace'"
             )
-        if self.kernel == "rbf":
-            check_unused("with kernel='rbf'", degree=self.degree, coef0=self.coef0)
-        if self.gamma is not None:
-            check_number("gamma", self.gamma, strict=True)
-        if self.degree is not None:
-            check_count("degree", self.degree)
-        if self.coef0 is not None:
-            check_number("coef0", self.coef0)
 
     def _floats_needed(self, n_rows: int, n_features: int) -> float:
-        return super()._floats_needed(n_rows, n_features) + (0.0 if self._is_linear() else 40.0 * n_rows**2)
+        return super()._floats_needed(n_rows, n_features) + (0.0 if self.kernel in LINEAR else 40.0 * n_rows**2)
 
     def _solve(self, sample: Sample) -> Solution:
         self.similarity_ = self.form == "bilinear"
         # Inner products depend on the origin, which stays the user's unless the columns are standardised.
-        shifts = self.standardize or self.kernel == "rbf" or (self._is_linear() and not self.similarity_)
+        shifts = self.standardize or self.kernel == "rbf" or (self.kernel in LINEAR and not self.similarity_)
         self.origin_ = self.mean_ if shifts else np.zeros_like(self.mean_)
         X = sample.X if shifts else sample.X + sample.mean
         self.kernel_map_ = None
-        if not self._is_linear():
+        if self.kernel not in LINEAR:
             self.gamma_ = 1.0 / X.shape[1] if self.gamma is None else float(self.gamma)
-            given = {"gamma": self.gamma_, "degree": self.degree, "coef0": self.coef0}
-            settings = {name: value for name, value in given.items() if value is not None}
+            settings = {"gamma": self.gamma_, "degree": self.degree, "coef0": self.coef0}
             self.kernel_map_ = KernelMap(X, str(self.kernel), settings)
             X = self.kernel_map_(X)
             if not self.similarity_:
@@ -112,19 +152,10 @@ class PairMetric(NormRegularizedLearner):
         self._columns = sample.columns
         return L if self.kernel_map_ else super()._to_user_units(L, sample)
 
-    def _map(self, X: Array) -> Array:
-        if self.kernel_map_:
-            return self.kernel_map_(((X - self.origin_) / self.scale_)[:, self._columns]) @ self.components_.T
-        return super()._map(X - self.origin_ if self.similarity_ else X)
+    def _feature_map(self) -> FeatureMap | None:
+        if self.kernel_map_ is None and not self.similarity_:
+            return None
+        return FeatureMap(origin=self.origin_, scale=self.scale_, columns=self._columns, kernel=self.kernel_map_)
 
-    def _map_differences(self, first: Array, second: Array) -> Array:
-        if self.kernel_map_:
-            return self._map(first) - self._map(second)
-        return super()._map_differences(first, second)
-
-    def pair_score(self, pairs: Any) -> Array:
-        """The bilinear form's similarity, or else minus the distance."""
-        first, second = self._split_pairs(pairs)
-        if self.similarity_:
-            return np.einsum("ij,ij->i", self._map(first), self._map(second))
-        return super().pair_score(pairs)
+    def _compares_by_similarity(self) -> bool:
+        return self.similarity_

@@ -27,7 +27,8 @@ class Norm(Protocol):
 
 
 class Frobenius:
-    rotation_invariant, entrywise = True, False
+    rotation_invariant = True
+    entrywise = False
 
     def value(self, M: Array) -> float:
         return float(np.linalg.norm(M))
@@ -40,7 +41,8 @@ class Frobenius:
 
 
 class L1:
-    rotation_invariant, entrywise = False, True
+    rotation_invariant = False
+    entrywise = True
 
     def value(self, M: Array) -> float:
         return float(np.abs(M).sum())
@@ -53,7 +55,8 @@ class L1:
 
 
 class L21:
-    rotation_invariant, entrywise = False, False
+    rotation_invariant = False
+    entrywise = False
 
     def value(self, M: Array) -> float:
         return float(np.linalg.norm(M, axis=0).sum())
@@ -66,7 +69,8 @@ class L21:
 
 
 class Trace:
-    rotation_invariant, entrywise = True, False
+    rotation_invariant = True
+    entrywise = False
 
     def value(self, M: Array) -> float:
         return float(np.trace(M))

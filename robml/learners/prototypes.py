@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from robml.bounds import compression
 from robml.errors import brief
 from robml.learners.arguments import check_count, check_number
+from robml.learners.offer import Offer
 from robml.learners.relevance import f_statistics
 from robml.learners.sample import column_scales, read_labelled, read_rows, varying_columns
 from robml.learners.solvers.prototype_search import PrototypeSearch
@@ -24,29 +25,68 @@ SEARCH_ROWS = 1000
 class PrototypeClassifier(ClassifierMixin, BaseEstimator):
     """1-NN over a few training rows and raw columns, chosen to minimise the `compression` bound.
 
-    The distance is Σ wⱼ(xⱼ − x′ⱼ)² with each weight a power of 4, and a tie goes to the earlier row. The
-    bound takes the rows for an i.i.d. sample, in the order drawn.
+    The distance is Σ wⱼ(xⱼ − x′ⱼ)² with each weight a power of 4, and a tie goes to the earlier row. It is a
+    classifier, and has no `transform`.
+
+    The bound takes the rows for an i.i.d. sample, and pays for no earlier step. After any step that was fitted on
+    the same rows, such as a metric or a scaler in a pipeline, `bound_` is no guarantee.
 
     Parameters
     ----------
-    delta : the chance that the bound fails.
-    columns : positions of columns to try beside those with the highest F statistics, such as
-        `SparseMetric.kept_`. The bound pays for any choice of columns, so they may come from the same rows.
+    delta : float, default=0.05
+        δ, the chance that the bound fails.
+    columns : array-like of int, optional
+        Positions of columns to try beside those with the highest F statistics, such as `SparseMetric.kept_`. The
+        bound pays for any choice of columns, so they may come from the same rows.
 
     Attributes
     ----------
-    columns_, weights_ : the columns used, and their weights.
-    rows_, prototypes_, labels_ : the prototypes' row numbers, their values in those columns, and their classes.
-    errors_ : mistakes on the other training rows.
-    bound_ : the `Bound` on this classifier's true error.
+    columns_, weights_ : ndarray of shape (n_used,)
+        The columns used, and their weights.
+    rows_, labels_ : ndarray of shape (n_prototypes,)
+        The prototypes' row numbers, and their classes.
+    prototypes_ : ndarray of shape (n_prototypes, n_used)
+        Their values in the columns used.
+    errors_ : int
+        Mistakes on the other training rows.
+    bound_ : Bound
+        The limit on this classifier's true error, if no earlier step was fitted on these rows.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    J. Langford. Tutorial on practical prediction theory for classification. Journal of Machine Learning Research 6,
+    2005.
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> robml.PrototypeClassifier().fit(X, y).bound_.value < 0.3
+    True
     """
+
+    # The runner then scales nothing: the bound is about raw columns, and pays for their scales itself.
+    weighs_raw_columns = True
 
     def __init__(self, delta: float = 0.05, columns: Any = None) -> None:
         self.delta = delta
         self.columns = columns
 
     def check_setup(self, n_rows: int, n_features: int) -> None:
-        """Raise ValueError if the arguments are bad."""
+        """Raise ValueError if the arguments are bad.
+
+        Parameters
+        ----------
+        n_rows, n_features : int
+            The shape of the training rows.
+        """
         check_number("delta", self.delta, strict=True)
         if self.delta >= 1:
             raise ValueError(f"delta must be below 1; got {self.delta}")
@@ -56,12 +96,27 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
             check_count("each of columns", column, 0, n_features - 1)
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Choose the columns, weights and prototypes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            Labels of any one type.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
         X, self.classes_, codes = read_labelled(self, X, y)
         n, p = X.shape
         self.check_setup(n, p)
         order = canonical_order(X, codes)
         some = np.linspace(0, n - 1, min(n, SEARCH_ROWS)).astype(int)
-        rows, labels = order.rows[some], np.unique(order.labels[some], return_inverse=True)[1]
+        rows = order.rows[some]
+        labels = np.unique(order.labels[some], return_inverse=True)[1]
 
         @cache
         def price(n_columns: int, n_prototypes: int, errors: int) -> float:
@@ -76,9 +131,11 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         self._unit = 2.0 ** np.frexp(np.abs(X[:, pool]).max())[1]
         search = PrototypeSearch(X[rows] / self._unit, labels, pool, price)
         scheme = search.best()
-        self.columns_, self.weights_ = (np.array(list(scheme.powers)), 4.0 ** np.array(list(scheme.powers.values())))
+        self.columns_ = np.array(list(scheme.powers))
+        self.weights_ = 4.0 ** np.array(list(scheme.powers.values()))
         self.rows_ = np.unique(rows[search.candidates[scheme.prototypes]])
-        self.prototypes_, self.labels_ = (X[np.ix_(self.rows_, self.columns_)], self.classes_[codes[self.rows_]])
+        self.prototypes_ = X[np.ix_(self.rows_, self.columns_)]
+        self.labels_ = self.classes_[codes[self.rows_]]
         self.errors_ = int(np.sum(np.delete(self.labels_[self._nearest(X)] != self.classes_[codes], self.rows_)))
         self.bound_ = compression(
             rows=n,
@@ -98,13 +155,37 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         return sorted({int(j) for j in [*given, *ranked[:POOL]]})
 
     def _nearest(self, X: Array) -> Array:
-        used, prototypes = X[:, self.columns_] / self._unit, self.prototypes_ / self._unit
+        used = X[:, self.columns_] / self._unit
+        prototypes = self.prototypes_ / self._unit
         parts = [
             np.argmin(np.sum((used[rows, None] - prototypes) ** 2 * self.weights_, axis=2), axis=1)
             for rows in row_blocks(len(X), prototypes.size)
         ]
         return np.concatenate(parts)
 
+    def offer(self) -> Offer:
+        """Say that the `compression` bound is about this classifier.
+
+        Returns
+        -------
+        Offer
+            With itself as `prototypes`.
+        """
+        check_is_fitted(self, "bound_")
+        return Offer(prototypes=self)
+
     def predict(self, X: Any) -> Array:
+        """Predict each row's class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
         check_is_fitted(self, "bound_")
         return self.labels_[self._nearest(read_rows(self, X))]

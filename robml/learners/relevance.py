@@ -18,14 +18,20 @@ def f_statistics(X: Array, labels: Array) -> Array:
     return between / np.maximum(within + 1e-14 * between, np.finfo(float).tiny)
 
 
-class ChanceCharge:
-    """price·ln C(q, k)/rows, for keeping k of the q columns that may be noise.
+class ExtendedBIC:
+    """price·ln C(q, k)/rows, for keeping k of the q columns that may be noise: the extra term of the extended BIC.
 
     Those are the columns whose F test is not significant after Bonferroni's correction.
+
+    References
+    ----------
+    J. Chen and Z. Chen. Extended Bayesian information criteria for model selection with large model spaces.
+    Biometrika 95(3), 2008.
     """
 
     def __init__(self, X: Array, labels: Array, price: float) -> None:
-        (n, p), classes = X.shape, int(labels.max()) + 1
+        (n, p) = X.shape
+        classes = int(labels.max()) + 1
         p_values = fdtrc(classes - 1, n - classes, f_statistics(X, labels) * (n - classes) / (classes - 1))
         self.suspects = ~(p_values < SIGNIFICANCE / p)
         k = np.arange(1, self.suspects.sum() + 1)

@@ -62,7 +62,8 @@ def read_labelled(estimator: Any, X: Any, y: Any) -> tuple[Array, Array, Array]:
 
 def varying_columns(X: Array) -> Array:
     """A column that moves only in its last digits is constant: scaling it up would amplify rounding."""
-    low, high = X.min(axis=0), X.max(axis=0)
+    low = X.min(axis=0)
+    high = X.max(axis=0)
     return high / 2 - low / 2 > 2 * np.finfo(float).eps * np.maximum(np.abs(low), np.abs(high))
 
 
@@ -98,7 +99,15 @@ def prepare(
         scale = np.ones(len(columns))
     class_names = classes[order.classes].tolist()
     return Sample(
-        used, order.labels, order.ranks, order.rows, order.classes, class_names, columns, mean + remainder, scale
+        X=used,
+        labels=order.labels,
+        ranks=order.ranks,
+        rows=order.rows,
+        class_codes=order.classes,
+        class_names=class_names,
+        columns=columns,
+        mean=mean + remainder,
+        scale=scale,
     )
 
 

@@ -22,16 +22,18 @@ def row_span(X: Array, centred: bool = True) -> Span:
     n, p = X.shape
     squares, vectors = np.linalg.eigh(X.T @ X if p <= n else X @ X.T)
     rank = min(n - centred, p)
-    squares, vectors = squares[::-1][:rank], vectors[:, ::-1][:, :rank]
+    squares = squares[::-1][:rank]
+    vectors = vectors[:, ::-1][:, :rank]
     if squares[-1] > _GRAM_PRECISION * squares[0]:
         basis = vectors.T if p <= n else (vectors / np.sqrt(squares)).T @ X
     else:
         _, singular, basis = scipy.linalg.svd(X, full_matrices=False, check_finite=False)
         keep = singular > singular[0] * max(n, p) * np.finfo(float).eps * 8
-        squares, basis = singular[keep] ** 2, basis[keep]
+        squares = singular[keep] ** 2
+        basis = basis[keep]
     # Signs are arbitrary in LAPACK, and must not flip with the last digit of the data.
     basis = basis * np.where(basis @ np.sqrt(np.arange(2.0, p + 2)) < 0, -1.0, 1.0)[:, None]
-    return Span(X @ basis.T, basis, squares / n)
+    return Span(coordinates=X @ basis.T, basis=basis, variances=squares / n)
 
 
 def factor(matrix: Array) -> Array:

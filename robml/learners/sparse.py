@@ -7,9 +7,9 @@ import numpy as np
 
 from robml.learners.arguments import check_choice, check_flag, check_number
 from robml.learners.base import MetricLearner
-from robml.learners.losses.laplacian import evaluate
 from robml.learners.losses.soft_neighbors import SoftNeighborLoss
-from robml.learners.relevance import ChanceCharge
+from robml.learners.offer import Offer
+from robml.learners.relevance import ExtendedBIC
 from robml.learners.sample import Sample, column_scales
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.diagonal import NARROW, drop_weak_columns, minimize_diagonal
@@ -26,27 +26,70 @@ def auto_strength(n_rows: int, n_features: int) -> float:
 
 
 class SparseMetric(MetricLearner):
-    """Minimise the soft leave-one-out error plus strength·Σw over M = diag(w), w ≥ 0: the best of three starts.
+    """A diagonal metric that gives most columns no weight, so that noise columns do not hurt it.
 
-    Among many columns some fit by chance, so keeping k of the q that fail an F test is also charged
-    column_price·ln C(q, k)/rows.
-    `transform` returns the kept columns, heaviest first, each times the root of its weight.
+    It minimises NCA's soft leave-one-out error plus strength·Σw over M = diag(w), w ≥ 0, from three starts. Among
+    many columns some fit by chance, so keeping k of the q that fail an F test is also charged
+    column_price·ln C(q, k)/n_rows, as in the extended BIC. `transform` returns the kept columns, heaviest first,
+    each times the root of its weight.
 
     Parameters
     ----------
-    strength : the cost of a unit of weight; "auto" is 0.12·√(ln(features + 1)/rows).
-    column_price : the weight of that charge, which `objective_` leaves out; 0 turns it off.
-    refine : go on to learn a full matrix on the kept columns, with strength·tr(M) as its cost.
-    standardize : scale the columns on the training rows, and fold the scaling into `components_`. Without it,
-        a column in large units is cheap to keep.
-    max_iter, tol : the limit on L-BFGS steps from each start, and the gain of a step below which they stop.
+    strength : float or "auto", default="auto"
+        The cost of a unit of weight. "auto" is 0.12·√(ln(n_features + 1)/n_rows).
+    refine : bool, default=False
+        Go on to learn a full matrix on the kept columns, with strength·tr(M) as its cost.
+    column_price : float, default=0.25
+        The weight of the extended BIC's term, which `objective_` leaves out. 0 turns it off.
+    standardize : bool, default=True
+        Scale the columns on the training rows, and fold the scaling into `components_`. Without it, a column in
+        large units is cheap to keep.
+    max_iter : int, default=2000
+        The limit on L-BFGS steps from each start.
+    tol : float, default=1e-6
+        The gain of a step below which they stop.
 
     Attributes
     ----------
-    weights_ : w for every column, in the fitted coordinates.
-    kept_ : the positions of the columns with w > 0, heaviest first.
-    kept_columns_ : their weights by name, or by "x0", "x1"... if X has no names.
-    strength_ : the strength used.
+    weights_ : ndarray of shape (n_features,)
+        w, in the fitted coordinates.
+    kept_ : ndarray of shape (n_kept,)
+        The positions of the columns with w > 0, heaviest first.
+    kept_columns_ : dict of str to float
+        Their weights by name, or by "x0", "x1"... if X has no names.
+    strength_ : float
+        The strength used.
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    J. Goldberger, S. Roweis, G. Hinton and R. Salakhutdinov. Neighbourhood components analysis. Advances in Neural
+    Information Processing Systems 17, 2004.
+
+    J. Chen and Z. Chen. Extended Bayesian information criteria for model selection with large model spaces.
+    Biometrika 95(3), 2008.
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_iris
+    >>> sorted(robml.SparseMetric().fit(*load_iris(return_X_y=True, as_frame=True)).kept_columns_)
+    ['petal length (cm)', 'petal width (cm)']
     """
 
     def __init__(
@@ -87,16 +130,18 @@ class SparseMetric(MetricLearner):
         self.strength_ = auto_strength(n, p) if isinstance(self.strength, str) else float(self.strength)
         # The solver always sees unit variances; raw units only change what each column's weight costs.
         spread = np.ones(p) if self.standardize else column_scales(sample.X)
-        X, labels = sample.X if self.standardize else sample.X / spread, sample.labels
+        X = sample.X if self.standardize else sample.X / spread
+        labels = sample.labels
         costs = self.strength_ / spread**2
-        charge = ChanceCharge(X, labels, float(self.column_price))
+        charge = ExtendedBIC(X, labels, float(self.column_price))
         if n <= SEARCH_ROWS:
             loss = SoftNeighborLoss(labels, n)
             found = self._best_start(loss, X, costs, charge)
         else:
             # Any leading part of this order is a random sample, and it is the same at every fit.
             order = np.random.default_rng(0).permutation(n)
-            X, labels = X[order], labels[order]
+            X = X[order]
+            labels = labels[order]
             found = self._best_start(
                 SoftNeighborLoss(labels[:SEARCH_ROWS], SEARCH_ROWS), X[:SEARCH_ROWS], costs, charge
             )
@@ -109,14 +154,16 @@ class SparseMetric(MetricLearner):
         if self.refine and len(kept) > 1:
             refined = self._refine(loss, X[:, kept], costs[kept], small)
             outcome = refined.outcome if found.outcome is Outcome.CONVERGED else found.outcome
-            small, found = (refined.point, replace(refined, n_iter=found.n_iter + refined.n_iter, outcome=outcome))
+            small = refined.point
+            found = replace(refined, n_iter=found.n_iter + refined.n_iter, outcome=outcome)
         L = np.zeros((max(len(kept), 1), p))
         L[: len(kept), kept] = small / spread[kept]
         return replace(found, point=L)
 
-    def _best_start(self, loss: SoftNeighborLoss, X: Array, costs: Array, charge: ChanceCharge) -> Solution:
+    def _best_start(self, loss: SoftNeighborLoss, X: Array, costs: Array, charge: ExtendedBIC) -> Solution:
         """Small weights find columns that matter alone; larger ones, charged gently, those that matter jointly."""
-        p, ramp = X.shape[1], [costs / 10, costs / 3, costs]
+        p = X.shape[1]
+        ramp = [costs / 10, costs / 3, costs]
         starts = [(1 / p, [costs]), (1 / math.sqrt(p), ramp), (3 / math.sqrt(p), ramp)]
         fits = [self._follow(loss, X, path, np.full(p, weight)) for weight, path in starts]
         # A start that ends with no column at all has learned nothing, however cheaply.
@@ -128,24 +175,30 @@ class SparseMetric(MetricLearner):
 
     def _follow(self, loss: SoftNeighborLoss, X: Array, path: list[Array], w: Array) -> Solution:
         # The early stages only screen columns for the last, so a wide table can afford single precision.
-        n_iter, rough = 0, X.astype(np.float32) if len(path) > 1 and X.shape[1] > NARROW else X
+        n_iter = 0
+        rough = X.astype(np.float32) if len(path) > 1 and X.shape[1] > NARROW else X
         for costs in path:
             rows, tol = (X, self.tol) if costs is path[-1] else (rough, 30 * self.tol)
             found = minimize_diagonal(
                 loss, rows, costs, w, int(self.max_iter) - n_iter, tol, thorough=costs is path[-1]
             )
-            w, n_iter = found.point, n_iter + found.n_iter
+            w = found.point
+            n_iter = n_iter + found.n_iter
         return replace(found, n_iter=n_iter)
 
     def _refine(self, loss: SoftNeighborLoss, X: Array, costs: Array, start: Array) -> Solution:
         def trace(L: Array) -> tuple[float, Array]:
             return float(np.vdot(L * costs, L)), 2.0 * L * costs
 
-        objective = factored_objective(X, lambda Z: evaluate(loss, Z, Z, 0.0), trace)
+        objective = factored_objective(X, loss, 0.0, trace)
         return lbfgs.minimize(objective, start, int(self.max_iter), float(self.tol), floor=1.0)
 
+    def offer(self) -> Offer:
+        return replace(super().offer(), selected={int(j): float(self.weights_[j]) for j in self.kept_})
+
     def _name_columns(self, kept: Array, weights: Array) -> None:
-        self.kept_, self.weights_ = kept, np.zeros(self.n_features_in_)
+        self.kept_ = kept
+        self.weights_ = np.zeros(self.n_features_in_)
         self.weights_[kept] = weights
         names = getattr(self, "feature_names_in_", None)
         self.kept_columns_ = {f"x{j}" if names is None else str(names[j]): float(self.weights_[j]) for j in kept}

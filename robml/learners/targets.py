@@ -18,7 +18,8 @@ def target_neighbors(sample: Sample, k: int) -> Array:
     """An n × k array of row numbers, padded with -1 where a class is too small. Copies count once."""
     edges = class_edges(sample.labels)
     k_found = min(k, len(sample.X))
-    targets, small = np.full((len(sample.X), k_found), -1), []
+    targets = np.full((len(sample.X), k_found), -1)
+    small = []
     for label, name in enumerate(sample.class_names):
         members = slice(edges[label], edges[label + 1])
         _, distinct, copy_of = np.unique(sample.ranks[members], return_index=True, return_inverse=True)
@@ -56,9 +57,12 @@ def _smallest(distances: Array, norms: Array, k: int) -> Array:
     for i in range(len(distances)):
         row = distances[i]
         for place in range(k):
-            best, limit = 0, np.inf
+            best = 0
+            limit = np.inf
             for j in range(row.size):
                 if row[j] < limit:
-                    best, limit = j, row[j] - TIE_TOLERANCE * (norms[i] + row[j])
-            chosen[i, place], row[best] = best, np.inf
+                    best = j
+                    limit = row[j] - TIE_TOLERANCE * (norms[i] + row[j])
+            chosen[i, place] = best
+            row[best] = np.inf
     return chosen

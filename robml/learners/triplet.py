@@ -12,22 +12,63 @@ from robml.learners.targets import target_neighbors
 
 
 class TripletMetric(NormRegularizedLearner):
-    """Minimise c‖M‖ + the mean over triplets of [1 − d(i,k) + d(i,j)]₊, over positive semidefinite M.
+    """Bellet & Habrard's convex learner from triplets (Example 6).
+
+    It minimises c‖M‖ + the mean of [1 − d(i,k) + d(i,j)]₊ over triplets with yᵢ = yⱼ ≠ yₖ, for positive
+    semidefinite M.
 
     Parameters
     ----------
-    regularizer : "frobenius", "l1", "l21" or "trace". The norm is not squared.
-    strength : c.
-    triplets : "all" for every ordered triple with yᵢ = yⱼ ≠ yₖ, j = i included; "neighbors" for those whose
-        j is one of i's nearest rows of its class.
-    n_neighbors : how many such j, with `triplets="neighbors"`; None means 3.
-    standardize : scale the columns on the training rows, and fold the scaling into `components_`.
-    max_iter, tol : the limit on L-BFGS steps, and the relative duality gap to reach.
+    regularizer : {"frobenius", "l1", "l21", "trace"}, default="frobenius"
+        The norm ‖M‖, which is not squared.
+    strength : float, default=0.01
+        c ≥ 0, the weight of the norm.
+    triplets : {"all", "neighbors"}, default="all"
+        Every ordered triple, j = i included; or those whose j is one of i's nearest rows of its class.
+    n_neighbors : int, optional
+        How many such j, with `triplets="neighbors"`. Default: 3.
+    standardize : bool, default=True
+        Scale the columns on the training rows, and fold the scaling into `components_`.
+    max_iter : int, default=20000
+        The limit on L-BFGS steps.
+    tol : float, default=5e-4
+        The relative duality gap to reach.
 
     Attributes
     ----------
-    gap_ : a proven upper limit on `objective_` minus the optimum.
-    norm_ : ‖M‖ in the fitted coordinates.
+    gap_ : float
+        The duality gap: a proven upper limit on `objective_` minus the optimum.
+    norm_ : float
+        ‖M‖ in the fitted coordinates.
+    components_ : ndarray of shape (n_outputs, n_features)
+        L, in the units of X.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The fitted coordinates are (x − `mean_`)/`scale_`.
+    objective_ : float
+        The value reached, in the fitted coordinates.
+    n_iter_ : int
+        The solver's steps.
+    converged_ : bool
+        If False, `fit` also warned.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning. Neurocomputing 151:259–267, 2015.
+    https://arxiv.org/abs/1209.1086
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> robml.TripletMetric(regularizer="trace").fit(X, y).converged_
+    True
     """
 
     def __init__(

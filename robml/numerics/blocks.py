@@ -5,12 +5,12 @@ import numpy as np
 from robml.numerics import Array
 from robml.numerics.compiled import compiled
 
-BLOCK_CELLS = 1 << 20
+BLOCK_ENTRIES = 1 << 20
 MIN_BLOCK_ROWS = 32
 
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
-    step = max(MIN_BLOCK_ROWS, BLOCK_CELLS // max(n_columns, 1))
+    step = max(MIN_BLOCK_ROWS, BLOCK_ENTRIES // max(n_columns, 1))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
@@ -28,6 +28,7 @@ def squared_distances(left: Array, right: Array, left_norms: Array, right_norms:
 @compiled
 def _products_to_distances(products: Array, left_norms: Array, right_norms: Array) -> None:
     for i in range(products.shape[0]):
-        row, own = products[i], left_norms[i]
+        row = products[i]
+        own = left_norms[i]
         for j in range(row.size):
             row[j] = max(own + right_norms[j] - 2.0 * row[j], 0.0)

@@ -26,7 +26,8 @@ class NearestNeighbors:
         self._unit = 2.0 ** np.frexp(np.abs(points - self._origin).max())[1]
         self._points = (points - self._origin) / self._unit
         self._norms = squared_norms(self._points)
-        self._k, self._similarity = k, similarity
+        self._k = k
+        self._similarity = similarity
 
     def predict(self, queries: Array) -> Array:
         return self._predict((queries - self._origin) / self._unit, leave_out=False)
@@ -38,7 +39,8 @@ class NearestNeighbors:
         return predicted
 
     def _predict(self, queries: Array, leave_out: bool) -> Array:
-        labels, norms = self._order.labels, squared_norms(queries)
+        labels = self._order.labels
+        norms = squared_norms(queries)
         k = min(self._k, len(labels) - leave_out)
         sizes = np.bincount(labels)
 
@@ -58,8 +60,10 @@ class NearestNeighbors:
 @compiled
 def _vote(distances: Array, norms: Array, labels: Array, sizes: Array, k: int) -> Array:
     winners = np.zeros(len(distances), np.int64)
-    smallest, votes = np.empty(k), np.empty(len(sizes))
-    tied, nearest = np.empty(len(sizes)), np.empty(len(sizes))
+    smallest = np.empty(k)
+    votes = np.empty(len(sizes))
+    tied = np.empty(len(sizes))
+    nearest = np.empty(len(sizes))
     for i in range(len(distances)):
         row = distances[i]
         smallest[:] = np.inf
@@ -72,7 +76,9 @@ def _vote(distances: Array, norms: Array, labels: Array, sizes: Array, k: int) -
                 smallest[place] = value
         edge = smallest[k - 1]
         slack = TIE_TOLERANCE * (norms[i] + abs(edge))
-        votes[:], tied[:], nearest[:] = 0.0, 0.0, np.inf
+        votes[:] = 0.0
+        tied[:] = 0.0
+        nearest[:] = np.inf
         for j in range(row.size):
             if row[j] <= edge + slack:
                 nearest[labels[j]] = min(nearest[labels[j]], row[j])

@@ -37,7 +37,7 @@ def canonical_order(X: Array, codes: Array) -> Ordering:
     groups.sort(key=lambda rows: ranks[rows].tolist())
     rows = np.concatenate(groups)
     labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    return Ordering(rows, labels, codes[[group[0] for group in groups]], ranks[rows])
+    return Ordering(rows=rows, labels=labels, classes=codes[[group[0] for group in groups]], ranks=ranks[rows])
 
 
 def class_edges(labels: Array) -> Array:

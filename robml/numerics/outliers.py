@@ -15,7 +15,9 @@ def wild_columns(X: Array) -> Array:
     """Which columns reach more than OUTLIER_RANGES interquartile ranges past a quartile."""
     if len(X) < 10:
         return np.zeros(X.shape[1], dtype=bool)
-    ordered, last = np.sort(X, axis=0), len(X) - 1
-    low, high = ordered[last // 4], ordered[last - last // 4]
+    ordered = np.sort(X, axis=0)
+    last = len(X) - 1
+    low = ordered[last // 4]
+    high = ordered[last - last // 4]
     reach = np.maximum(ordered[-1] - high, low - ordered[0])
     return (high > low) & (reach / OUTLIER_RANGES > high - low)

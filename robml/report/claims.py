@@ -40,7 +40,8 @@ CLAIMS = {
 
 
 def verdict(effect: Estimate, small: bool) -> str:
-    exists, is_small = effect.ci_low > 0, effect.ci_high < MARGIN
+    exists = effect.ci_low > 0
+    is_small = effect.ci_high < MARGIN
     supported, contradicted = (is_small, exists) if small else (exists, is_small)
     return "reproduced" if supported else "not_reproduced" if contradicted else "inconclusive"
 
@@ -50,9 +51,11 @@ def claims(results: Results) -> pd.DataFrame:
     rows = []
     for key, trials in results.trials.groupby(results.panel):
         errors = trials.pivot(index="split", columns=["method", "noise_dim"], values="test_error")
-        most, convention = trials["noise_dim"].max(), (*key[1:], results.manifest["conventions"][0])[0]
+        most = trials["noise_dim"].max()
+        convention = (*key[1:], results.manifest["conventions"][0])[0]
         for name, claim in CLAIMS.items():
-            first, second = (claim.first, most), (claim.second, most) if claim.second else (claim.first, 0)
+            first = (claim.first, most)
+            second = (claim.second, most) if claim.second else (claim.first, 0)
             if most > 0 and first in errors and second in errors:
                 effect = corrected_t((errors[first] - errors[second]).to_numpy(float), results.overlap(key[0]))
                 measures = f"{claim.first} minus " + (claim.second or "itself without noise")

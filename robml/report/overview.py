@@ -17,14 +17,16 @@ def overview(results: Results) -> list[str]:
         return table.iloc[:, :9].to_string(index=False, max_rows=24, float_format="{:.3g}".format).splitlines()
     if results.config["conventions"]:
         return _verdict_counts(results) + _warnings(results)
-    summary, lines = results.table("summary"), []
+    summary = results.table("summary")
+    lines = []
     for name, part in summary.groupby("dataset"):
         lines += _error_lines(results, name, part) + _bound_lines(results, name)
     return lines + _warnings(results)
 
 
 def _error_lines(results: Results, name: str, summary: pd.DataFrame) -> list[str]:
-    repeats, dims = results.config["splits"]["repeats"], sorted(set(summary["noise_dim"]))
+    repeats = results.config["splits"]["repeats"]
+    dims = sorted(set(summary["noise_dim"]))
     if len(dims) > MAX_DIMS:
         dims = [dims[round(place * (len(dims) - 1) / (MAX_DIMS - 1))] for place in range(MAX_DIMS)]
     cells = {

@@ -27,7 +27,8 @@ TRIAL_COLUMNS = [
 
 class Results:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.manifest = folder, read_manifest(folder)
+        self.folder = folder
+        self.manifest = read_manifest(folder)
         self.study: str | None = self.manifest.get("study")
         for key in ["config", "tables"] + ([] if self.study else ["data", "methods", "conventions"]):
             if key not in self.manifest:

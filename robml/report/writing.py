@@ -19,7 +19,8 @@ def write_report(results: Results) -> list[Path]:
     if results.study:
         return []
     compared, claimed, md, tex = (results.folder / name for name in REPORT_FILES)
-    tables, verdicts = list(error_tables(results, summary(results))), claims(results)
+    tables = list(error_tables(results, summary(results)))
+    verdicts = claims(results)
     write_frame(compared, comparisons(results))
     write_text(md, markdown(tables))
     write_text(tex, latex(tables))

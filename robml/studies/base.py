@@ -1,4 +1,4 @@
-"""What the studies share: a grid of cells, each measured as one stored task."""
+"""What the studies share: a grid of cases, each measured as one stored task."""
 
 import itertools
 import math
@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from robml.errors import InputError
+from robml.experiment.config.sections import MAX_TRIALS, BaseConfig
+from robml.experiment.execution.tasks import Failure, Finished, Setup, Task, TaskOutput
 from robml.experiment.identity import code_version, digest
-from robml.experiment.schema import MAX_TRIALS, BaseConfig
-from robml.experiment.tasks import Failure, Finished, Record, Setup, Task
 from robml.folder import Row
 
 
@@ -19,20 +19,20 @@ class Study(BaseConfig):
 
     study: str
     TABLES: ClassVar[dict[str, list[str]]]
-    GRID_KEYS: ClassVar[set[str]]  # the keys that only say which cells there are
+    GRID_KEYS: ClassVar[set[str]]  # the keys that only say which cases there are
 
     def grid(self) -> dict[str, Sequence[Any]]:
         raise NotImplementedError
 
-    def measure(self, **cell: Any) -> list[Row]:
+    def measure(self, **case: Any) -> list[Row]:
         raise NotImplementedError
 
     def summarize(self, measured: pd.DataFrame) -> dict[str, pd.DataFrame]:
         raise NotImplementedError
 
 
-def _measure(study: Study, cell: Row) -> Record:
-    return {"rows": study.measure(**cell)}
+def _measure(study: Study, case: Row) -> TaskOutput:
+    return {"rows": study.measure(**case)}
 
 
 class StudyPlan:
@@ -42,14 +42,14 @@ class StudyPlan:
             raise InputError(f"the plan has {count:,} trials, over the limit of {MAX_TRIALS:,}")
 
     def setup(self) -> Setup:
-        return Setup(code_version(), self.config)
+        return Setup(code_version=code_version(), shared=self.config)
 
     def tasks(self, table_order: bool = False) -> Iterator[Task]:
         grid = self.config.grid()
         common = digest(code_version(), self.config.model_dump(exclude={"name", "time_limit", *self.config.GRID_KEYS}))
         for values in itertools.product(*grid.values()):
-            cell = dict(zip(grid, values, strict=True))
-            yield Task(digest(common, cell), cell, _measure, (cell,))
+            case = dict(zip(grid, values, strict=True))
+            yield Task(key=digest(common, case), labels=case, function=_measure, arguments=(case,))
 
     def columns(self) -> dict[str, list[str]]:
         return self.config.TABLES

@@ -10,11 +10,11 @@ import scipy.stats
 from pydantic import Field
 
 from robml.certificate.evidence import Ball, Evidence, Rows
-from robml.certificate.quantities import Settings
+from robml.certificate.quantities import BoundSettings
 from robml.certificate.rules import bound_rows
 from robml.certificate.space import space_of
+from robml.experiment.config.sections import Chance, Repeats
 from robml.experiment.identity import rng_for
-from robml.experiment.schema import Chance, Repeats
 from robml.folder import Row
 from robml.learners.clipped import ClippedMetric
 from robml.learners.net import NetMetric
@@ -47,10 +47,10 @@ class Coverage(Study):
     def grid(self) -> dict[str, Sequence[Any]]:
         return {"draw": range(self.draws)}
 
-    def measure(self, **cell: Any) -> list[Row]:
+    def measure(self, **case: Any) -> list[Row]:
         # Uniform on finitely many labelled points, so that a risk is a finite sum.
         population = two_gaussians(rng_for(self.study, self.seed), self.support, 4, 0.25)
-        rng = rng_for(self.study, self.seed, cell)
+        rng = rng_for(self.study, self.seed, case)
         picks = (rng.integers(self.support, size=size) for size in (self.rows, self.test_rows))
         train, test = (Rows(population.X[rows], population.codes[rows]) for rows in picks)
         learners = {
@@ -70,7 +70,7 @@ class Coverage(Study):
     def _against_truth(self, learner: Any, train: Rows, test: Rows, population: Rows) -> list[Row]:
         space = space_of(learner, train.X)
         neighbors = NearestNeighbors(space.embed(train.X), train.codes, 3)
-        common = Evidence(learner, space, train, 2, Settings(self.delta), ball=Ball.around(population.X))
+        common = Evidence(learner, space, train, 2, BoundSettings(self.delta), ball=Ball.around(population.X))
         if isinstance(learner, SparseMetric):
             common.prototypes = PrototypeClassifier(self.delta, learner.kept_).fit(*train)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robml.certificate.evidence import Rows
-from robml.certificate.quantities import Settings
+from robml.certificate.quantities import BoundSettings
 from robml.numerics import Array
 from robml.numerics.blocks import squared_norms
 
@@ -22,7 +22,7 @@ def two_gaussians(rng: np.random.Generator, n_rows: int, n_features: int, spread
 def estimated_risk(Z: Array, codes: Array) -> float:
     """The clipped pair risk from many fresh rows, each paired with a few others."""
     losses = [
-        Settings().clipped_pair(squared_norms(Z[shift:] - Z[:-shift]), codes[shift:] == codes[:-shift]).mean()
+        BoundSettings().clipped_pair(squared_norms(Z[shift:] - Z[:-shift]), codes[shift:] == codes[:-shift]).mean()
         for shift in range(1, PARTNERS + 1)
     ]
     return float(np.mean(losses))

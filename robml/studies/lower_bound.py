@@ -9,8 +9,8 @@ import pandas as pd
 from pydantic import AfterValidator, Field
 
 from robml.bounds import lower_bound, simplex_risk
+from robml.experiment.config.sections import Chance, Distinct, Repeats
 from robml.experiment.identity import rng_for
-from robml.experiment.schema import Chance, Distinct, Repeats
 from robml.folder import Row
 from robml.numerics import Array
 from robml.studies.base import Study
@@ -46,10 +46,11 @@ class LowerBound(Study):
             "pairs_per_vertex": self.pairs_per_vertex,
         }
 
-    def measure(self, **cell: Any) -> list[Row]:
-        vertices, ratio = cell["features"] + 1, cell["pairs_per_vertex"]
-        bias = self.bias if cell["rule"] == "fixed" else math.sqrt(0.5 / math.sqrt(ratio))
-        rng = rng_for(self.study, self.seed, cell)
+    def measure(self, **case: Any) -> list[Row]:
+        vertices = case["features"] + 1
+        ratio = case["pairs_per_vertex"]
+        bias = self.bias if case["rule"] == "fixed" else math.sqrt(0.5 / math.sqrt(ratio))
+        rng = rng_for(self.study, self.seed, case)
         leanings = rng.permutation(np.resize([1, -1], vertices))
         ends = rng.integers(vertices, size=(2, ratio * vertices))
         labels = np.where(rng.random(ends.shape) < (1 + bias * leanings[ends]) / 2, 1, -1)

@@ -8,15 +8,15 @@ import pandas as pd
 import scipy.stats
 from pydantic import Field
 
-from robml.certificate.quantities import Points, Settings
+from robml.certificate.quantities import BoundSettings, Points
+from robml.experiment.config.sections import Distinct, Repeats
 from robml.experiment.identity import rng_for
-from robml.experiment.schema import Distinct, Repeats
 from robml.folder import Row
 from robml.learners.clipped import ClippedMetric
 from robml.studies.base import Study
 from robml.studies.gaussians import estimated_risk, two_gaussians
 
-CELL = ["noise", "cap", "features", "rows"]
+CASE = ["noise", "cap", "features", "rows"]
 # The exponents of Verma & Branson's Theorem 1, and of their Lemma 5.
 RATES = {"uncapped": {"rows": -0.5, "features": 0.5}, "capped": {"rows": -0.5, "features": 0.0, "cap": 0.5}}
 
@@ -31,7 +31,7 @@ class SampleSize(Study):
 
     GRID_KEYS: ClassVar[set[str]] = {"rows", "features", "caps", "noise", "repeats"}
     TABLES: ClassVar[dict[str, list[str]]] = {
-        "sample_size": [*CELL, "training_loss", "true_loss", "gap", "gap_se", "complexity", "n"],
+        "sample_size": [*CASE, "training_loss", "true_loss", "gap", "gap_se", "complexity", "n"],
         "slopes": [
             "noise",
             "learner",
@@ -54,36 +54,38 @@ class SampleSize(Study):
             "cap": self.caps,
         }
 
-    def measure(self, **cell: Any) -> list[Row]:
-        n, p = cell["rows"], cell["features"]
+    def measure(self, **case: Any) -> list[Row]:
+        n = case["rows"]
+        p = case["features"]
         # The bounds hold the radius fixed as columns are added; real noise columns make it grow.
-        spread = 1.0 / np.sqrt(p - 1) if cell["noise"] == "fixed_radius" else 1.0
-        rng = rng_for(self.study, self.seed, cell["repeat"], n, p)
-        train, fresh = two_gaussians(rng, n, p, spread), two_gaussians(rng, self.fresh_rows, p, spread)
-        learner = ClippedMetric(max_complexity=cell["cap"] if cell["cap"] < np.inf else None, standardize=False).fit(
+        spread = 1.0 / np.sqrt(p - 1) if case["noise"] == "fixed_radius" else 1.0
+        rng = rng_for(self.study, self.seed, case["repeat"], n, p)
+        train = two_gaussians(rng, n, p, spread)
+        fresh = two_gaussians(rng, self.fresh_rows, p, spread)
+        learner = ClippedMetric(max_complexity=case["cap"] if case["cap"] < np.inf else None, standardize=False).fit(
             *train
         )
-        training = Points(learner.transform(train.X), train.codes).pair_mean(Settings().clipped_pair)
+        training = Points(learner.transform(train.X), train.codes).pair_mean(BoundSettings().clipped_pair)
         true = estimated_risk(learner.transform(fresh.X), fresh.codes)
         return [
             {"training_loss": training, "true_loss": true, "gap": true - training, "complexity": learner.complexity_}
         ]
 
     def summarize(self, measured: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        groups = measured.drop(columns="repeat").groupby(CELL)
-        cells = groups.mean().assign(gap_se=groups["gap"].sem(), n=groups.size()).reset_index()
-        kinds = np.where(np.isinf(cells["cap"]), "uncapped", "capped")
+        groups = measured.drop(columns="repeat").groupby(CASE)
+        cases = groups.mean().assign(gap_se=groups["gap"].sem(), n=groups.size()).reset_index()
+        kinds = np.where(np.isinf(cases["cap"]), "uncapped", "capped")
         slopes = [
             {"noise": noise, "learner": kind, **row}
-            for (noise, kind), part in cells.groupby([cells["noise"], kinds])
+            for (noise, kind), part in cases.groupby([cases["noise"], kinds])
             for row in fit_slopes(part, RATES[kind])
         ]
-        return {"sample_size": cells, "slopes": pd.DataFrame(slopes)}
+        return {"sample_size": cases, "slopes": pd.DataFrame(slopes)}
 
 
-def fit_slopes(cells: pd.DataFrame, rates: dict[str, float]) -> list[Row]:
+def fit_slopes(cases: pd.DataFrame, rates: dict[str, float]) -> list[Row]:
     """One least-squares fit of ln gap on the logarithms of all the variables. A mean gap ≤ 0 has no logarithm."""
-    used = cells[cells["gap"] > 0]
+    used = cases[cases["gap"] > 0]
     names = [name for name in rates if used[name].nunique() > 1]
     design = np.column_stack([np.ones(len(used)), np.log(used[names].to_numpy(float))])
     freedom = len(used) - design.shape[1]
@@ -93,7 +95,7 @@ def fit_slopes(cells: pd.DataFrame, rates: dict[str, float]) -> list[Row]:
     widths = scipy.stats.t.ppf(0.975, freedom) * np.sqrt(
         residual / freedom * np.linalg.inv(design.T @ design).diagonal()
     )
-    counts = {"cells": len(used), "cells_left_out": len(cells) - len(used)}
+    counts = {"cells": len(used), "cells_left_out": len(cases) - len(used)}
     return [
         {
             "variable": name,

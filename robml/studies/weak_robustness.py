@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import Field
 
 from robml.certificate.evidence import Rows
-from robml.certificate.quantities import Points, Settings
+from robml.certificate.quantities import BoundSettings, Points
+from robml.experiment.config.sections import Distinct, Repeats
 from robml.experiment.identity import rng_for
-from robml.experiment.schema import Distinct, Repeats
 from robml.folder import Row
 from robml.learners.pair import PairMetric
 from robml.numerics.ordering import row_keys
@@ -35,19 +35,22 @@ class WeakRobustness(Study):
     def grid(self) -> dict[str, Sequence[Any]]:
         return {"repeat": range(self.repeats), "rows": self.rows}
 
-    def measure(self, **cell: Any) -> list[Row]:
-        n = cell["rows"]
+    def measure(self, **case: Any) -> list[Row]:
+        n = case["rows"]
         # One sequence for each repeat, of which every size takes the start.
-        sequence = two_gaussians(rng_for(self.study, self.seed, cell["repeat"]), MAX_ROWS, self.features, 1.0)
-        train, rng = Rows(sequence.X[:n], sequence.codes[:n]), rng_for(self.study, self.seed, cell)
-        learner, remembered = PairMetric().fit(*train), row_keys(train.X)
+        sequence = two_gaussians(rng_for(self.study, self.seed, case["repeat"]), MAX_ROWS, self.features, 1.0)
+        train = Rows(sequence.X[:n], sequence.codes[:n])
+        rng = rng_for(self.study, self.seed, case)
+        learner = PairMetric().fit(*train)
+        remembered = row_keys(train.X)
 
         def metric_loss(rows: Rows) -> float:
-            return Points(learner.transform(rows.X), rows.codes).pair_mean(Settings().clipped_pair)
+            return Points(learner.transform(rows.X), rows.codes).pair_mean(BoundSettings().clipped_pair)
 
         def memorizer_loss(rows: Rows) -> float:
             """0 on a pair of training rows, and 1 on any other."""
-            known, size = int(np.isin(row_keys(rows.X), remembered).sum()), len(rows.X)
+            known = int(np.isin(row_keys(rows.X), remembered).sum())
+            size = len(rows.X)
             return 1.0 - known * (known - 1) / (size * (size - 1))
 
         fresh = two_gaussians(rng, FRESH_ROWS, self.features, 1.0)

@@ -47,7 +47,7 @@ def valid(table):
 
 @pytest.fixture(params=[10**6, 200], autouse=True)
 def _blocks(request, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_CELLS", request.param)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", request.param)
     monkeypatch.setattr(blocks, "MIN_BLOCK_ROWS", 1)
 
 

@@ -6,7 +6,7 @@ from support import ROOT, invoke
 
 from robml import InputError
 from robml.api import make_plan
-from robml.experiment.yaml_reader import parse_yaml
+from robml.experiment.config.loading import parse_yaml
 from robml.shipped import shipped_configs
 
 METHODS = "methods: [{algorithm: lmnn}]\n"

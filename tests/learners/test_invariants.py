@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import IRIS, LEARNERS, WINE, blobs
 
 import robml
-from robml.experiment.classes import import_class
+from robml.experiment.methods import import_class
 from robml.learners.registry import ALGORITHMS
 from robml.numerics import blocks
 
@@ -61,7 +61,7 @@ def test_transform_distances_and_matrix_agree(learner):
 
 @pytest.mark.parametrize("learner", [robml.LMNN, robml.TripletMetric, robml.SparseMetric])
 def test_the_number_of_threads_does_not_matter(learner, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 1)
     fits = []
     for threads in ("1", "3"):
         monkeypatch.setenv("ROBML_NUM_THREADS", threads)

@@ -10,7 +10,7 @@ from robml.numerics.knn import NearestNeighbors
 
 @pytest.mark.parametrize("cells", [1, 10**6])
 def test_matches_scikit_learn_where_nothing_ties(cells, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_CELLS", cells)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", cells)
     X, y = blobs(160, classes=2, apart=0.3)
     ours, peer = NearestNeighbors(X[:80], y[:80], 3), KNeighborsClassifier(3)
     assert np.array_equal(ours.predict(X[80:]), peer.fit(X[:80], y[:80]).predict(X[80:]))

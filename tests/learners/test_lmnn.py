@@ -61,7 +61,7 @@ def test_a_working_set_of_impostors_finds_the_same_optimum(monkeypatch, apart):
     X, y = blobs(400, 6, apart=apart)
     dense = LMNN().fit(X, y)
     monkeypatch.setattr(large_margin, "WORKING_SET_ROWS", 10)
-    monkeypatch.setattr(blocks, "BLOCK_CELLS", 20_000)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 20_000)
     screened = LMNN(standardize=False).fit(X / X.std(axis=0), y)
     true = oracles.value(oracles.lmnn_objective(X / X.std(axis=0), y, 0), screened.get_mahalanobis_matrix())
     assert screened.objective_ == pytest.approx(true, rel=1e-8)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import blobs, distances, numerical_gradient
 
-from robml.learners.losses.laplacian import evaluate, exact_value
+from robml.learners.losses.base import exact_value
 from robml.learners.losses.margin import MarginLoss
 from robml.learners.losses.network import NetworkLoss
 from robml.learners.losses.pairs import ClippedPairLoss, PairLoss
@@ -46,7 +46,7 @@ CASES = {
 @pytest.fixture(params=["whole", "in blocks"], autouse=True)
 def _blocks(request, monkeypatch):
     if request.param == "in blocks":
-        monkeypatch.setattr(blocks, "BLOCK_CELLS", 60)
+        monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 60)
         monkeypatch.setattr(blocks, "MIN_BLOCK_ROWS", 1)
 
 
@@ -64,7 +64,7 @@ def test_value(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_gradient_by_the_factor(name):
-    objective = factored_objective(X, lambda Z: evaluate(CASES[name][0], Z, Z, 0.3), squared_frobenius(0.2))
+    objective = factored_objective(X, CASES[name][0], 0.3, squared_frobenius(0.2))
     assert_gradient(objective, L)
     assert_gradient(_at_unit_norm(objective, np.array([1.0, 2.0, 0.5])), L)
 

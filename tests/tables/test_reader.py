@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris, load_wine
 
 from robml import InputError
 from robml.datasets import source
-from robml.experiment.table_config import open_table
+from robml.experiment.config.keys import open_table
 
 NAMES = ["größe", "width", "colour", "kind"]
 ROWS = [[f"{1.5 + 0.25 * i:.2f}", f"{-0.5 * (i % 7):.1f}", ("red", "blé")[i % 2], "abc"[i % 3]] for i in range(18)]

@@ -9,8 +9,8 @@ from scipy.spatial.distance import pdist
 from robml.datasets.dataset import Dataset
 from robml.datasets.encoding import encode
 from robml.datasets.noise import NOISES
+from robml.experiment.config.keys import open_table
 from robml.experiment.sampling import Draw, draw_parts
-from robml.experiment.table_config import open_table
 
 IRIS = open_table({"path": "iris"})
 DRAW = Draw("", 0, 0, 0.1, 0.2, False, 10, "wishart", 1.0, False)

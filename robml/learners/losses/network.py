@@ -32,19 +32,22 @@ class NetworkLoss:
     def unpack(self, point: Array) -> tuple[Array, Array, Array]:
         """L, the hidden weights and the output weights."""
         shape = (self.signs.shape[1], self.n_hidden)
-        first, last = self.n_components * self.X.shape[1], len(point) - shape[0] * shape[1]
+        first = self.n_components * self.X.shape[1]
+        last = len(point) - shape[0] * shape[1]
         L = point[:first].reshape(self.n_components, -1)
         return L, point[first:last].reshape(*shape, -1), point[last:].reshape(shape)
 
     def __call__(self, point: Array, clip: bool, smoothing: float) -> tuple[float, Array]:
         L, hidden, output = self.unpack(point)
-        Z, units = self.X @ L.T, hidden.reshape(-1, len(L))
+        Z = self.X @ L.T
+        units = hidden.reshape(-1, len(L))
         activations = np.tanh(Z @ units.T).reshape(len(Z), *output.shape)
         shortfall = 1.0 - self.slope * self.signs * np.einsum("ick,ck->ic", activations, output)
         losses, slopes = _rounded_hinge(shortfall, smoothing)
         if clip:
             excess, flat = _rounded_hinge(shortfall - 1.0, smoothing)
-            losses, slopes = losses - excess, slopes - flat
+            losses = losses - excess
+            slopes = slopes - flat
         by_score = -self.slope * self.signs * slopes / slopes.size
         by_unit = (by_score[:, :, None] * output * (1.0 - activations**2)).reshape(len(Z), -1)
         gram = L @ L.T

@@ -4,15 +4,20 @@ import math
 
 import numpy as np
 
+from robml.learners.losses.base import BlockLoss
 from robml.numerics import Array
 from robml.numerics.compiled import compiled, inlined
 
 
-class PairLoss:
+class PairLoss(BlockLoss):
     """g(y(1 − d)) for distances and g(y(s − 1)) for similarities (Bellet & Habrard, Eq. 9)."""
 
+    convex = True
+
     def __init__(self, labels: Array, logistic: bool = False, similarity: bool = False) -> None:
-        self.labels, self.logistic, self.similarity = labels, logistic, similarity
+        self.labels = labels
+        self.logistic = logistic
+        self.similarity = similarity
         self.n_anchors = len(labels)
 
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
@@ -23,13 +28,12 @@ class PairLoss:
         return _hinge(values, start, self.labels, sign, smoothing)
 
 
-class ClippedPairLoss:
+class ClippedPairLoss(BlockLoss):
     """min(1, λ[d − upper]₊) within a class and min(1, λ[lower − d]₊) across (Verma & Branson, Eq. 1)."""
 
-    similarity = False
-
     def __init__(self, labels: Array, slope: float, upper: float, lower: float, clip: bool = True) -> None:
-        self.labels, self.n_anchors = labels, len(labels)
+        self.labels = labels
+        self.n_anchors = len(labels)
         self.settings = (float(slope), float(upper), float(lower), 1.0 if clip else 1e300)
 
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
@@ -44,16 +48,19 @@ def _rounded_hinge(t: float, smoothing: float, sharpness: float) -> tuple[float,
 
 @compiled
 def _hinge(values: Array, start: int, labels: Array, sign: float, smoothing: float) -> tuple[float, float]:
-    share, sharpness = 1.0 / len(labels) ** 2, 1.0 / max(smoothing, 1e-100)
+    share = 1.0 / len(labels) ** 2
+    sharpness = 1.0 / max(smoothing, 1e-100)
     total = minorant = 0.0
     for i in range(len(values)):
-        row, own = values[i], labels[start + i]
+        row = values[i]
+        own = labels[start + i]
         for j in range(row.size):
             direction = sign if labels[j] == own else -sign
             t = 1.0 + direction * (row[j] - 1.0)
             if direction > 0 and sign > 0:
                 # A similar pair's loss is its distance, which never reaches the hinge's flat side.
-                value, slope = t, 1.0
+                value = t
+                slope = 1.0
             else:
                 value, slope = _rounded_hinge(t, smoothing, sharpness)
             total += value
@@ -64,9 +71,11 @@ def _hinge(values: Array, start: int, labels: Array, sign: float, smoothing: flo
 
 @compiled
 def _logistic(values: Array, start: int, labels: Array, sign: float) -> float:
-    share, total = 1.0 / len(labels) ** 2, 0.0
+    share = 1.0 / len(labels) ** 2
+    total = 0.0
     for i in range(len(values)):
-        row, own = values[i], labels[start + i]
+        row = values[i]
+        own = labels[start + i]
         for j in range(row.size):
             direction = sign if labels[j] == own else -sign
             t = direction * (row[j] - 1.0)
@@ -78,12 +87,21 @@ def _logistic(values: Array, start: int, labels: Array, sign: float) -> float:
 
 @compiled
 def _clipped(
-    values: Array, start: int, labels: Array, slope: float, upper: float, lower: float, top: float,
+    values: Array,
+    start: int,
+    labels: Array,
+    slope: float,
+    upper: float,
+    lower: float,
+    top: float,
     smoothing: float,
-) -> float:  # fmt: skip
-    share, sharpness, total = 1.0 / len(labels) ** 2, 1.0 / max(smoothing, 1e-100), 0.0
+) -> float:
+    share = 1.0 / len(labels) ** 2
+    sharpness = 1.0 / max(smoothing, 1e-100)
+    total = 0.0
     for i in range(len(values)):
-        row, own = values[i], labels[start + i]
+        row = values[i]
+        own = labels[start + i]
         for j in range(row.size):
             same = labels[j] == own
             t = slope * (row[j] - upper if same else lower - row[j])

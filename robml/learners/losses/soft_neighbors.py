@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
+from robml.learners.losses.base import BlockLoss
 from robml.numerics import Array
 from robml.numerics.compiled import compiled, inlined
 
 
-class SoftNeighborLoss:
+class SoftNeighborLoss(BlockLoss):
     """The mean chance, over the first `n_anchors` rows, of drawing a neighbour from another class."""
 
-    similarity = False
-
     def __init__(self, labels: Array, n_anchors: int) -> None:
-        self.labels, self.n_anchors = labels, n_anchors
+        self.labels = labels
+        self.n_anchors = n_anchors
 
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
         np.fill_diagonal(values[:, start:], np.inf)
@@ -42,7 +42,8 @@ def _decay(x: float) -> float:
 def _soft_errors(odds: Array, nearest: Array, start: int, labels: Array, share: float) -> float:
     total = 0.0
     for i in range(len(odds)):
-        row, own = odds[i], labels[start + i]
+        row = odds[i]
+        own = labels[start + i]
         everyone = same = 0.0
         least = nearest[i]
         for j in range(row.size):
@@ -50,7 +51,8 @@ def _soft_errors(odds: Array, nearest: Array, start: int, labels: Array, share: 
         for j in range(row.size):
             everyone += row[j]
             same += row[j] if labels[j] == own else 0.0
-        right, scale = same / everyone, share / everyone
+        right = same / everyone
+        scale = share / everyone
         total += 1.0 - right
         for j in range(row.size):
             row[j] *= scale * (1.0 - right if labels[j] == own else -right)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from robml.learners.losses.base import BlockLoss
 from robml.numerics import Array
 from robml.numerics.compiled import compiled
 
@@ -13,14 +14,16 @@ def count_triplets(labels: Array) -> float:
     return float(sizes**2 @ (len(labels) - sizes))
 
 
-class TripletLoss:
+class TripletLoss(BlockLoss):
     """The mean of min(top, slope·[margin + d(i,j) − d(i,k)]₊); `top` is 1 if clipped, else infinite."""
 
-    similarity = False
-
     def __init__(self, labels: Array, margin: float = 1.0, slope: float = 1.0, clip: bool = False) -> None:
-        self.labels, self.n_anchors = labels, len(labels)
-        self.margin, self.slope, self.clip = float(margin), float(slope), clip
+        self.labels = labels
+        self.n_anchors = len(labels)
+        self.margin = float(margin)
+        self.slope = float(slope)
+        self.clip = clip
+        self.convex = not clip
         self.share = slope / max(count_triplets(labels), 1.0)
 
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
@@ -38,21 +41,33 @@ def _hinges(
     values: Array, order: Array, start: int, labels: Array, margins: Array, smoothing: float, share: float
 ) -> tuple[float, float]:
     n = len(labels)
-    near, far = np.empty(n), np.empty(n)
-    near_at, far_at = np.empty(n, np.int64), np.empty(n, np.int64)
-    sums, squares, near_sums = np.zeros(n + 1), np.zeros(n + 1), np.zeros(n + 1)
-    half, sharpness = 0.5 * smoothing, 1.0 / smoothing if smoothing > 0 else 0.0
+    near = np.empty(n)
+    far = np.empty(n)
+    near_at = np.empty(n, np.int64)
+    far_at = np.empty(n, np.int64)
+    sums = np.zeros(n + 1)
+    squares = np.zeros(n + 1)
+    near_sums = np.zeros(n + 1)
+    half = 0.5 * smoothing
+    sharpness = 1.0 / smoothing if smoothing > 0 else 0.0
     total = minorant = 0.0
     for i in range(len(values)):
-        row, n_near, n_far = values[i], 0, 0
+        row = values[i]
+        n_near = 0
+        n_far = 0
         for j in order[i]:
-            d, row[j] = row[j], 0.0
+            d = row[j]
+            row[j] = 0.0
             if labels[j] == labels[start + i]:
-                near[n_near], near_at[n_near], near_sums[n_near + 1] = d, j, near_sums[n_near] + d
+                near[n_near] = d
+                near_at[n_near] = j
+                near_sums[n_near + 1] = near_sums[n_near] + d
                 n_near += 1
             else:
-                far[n_far], far_at[n_far] = d, j
-                sums[n_far + 1], squares[n_far + 1] = sums[n_far] + d, squares[n_far] + d * d
+                far[n_far] = d
+                far_at[n_far] = j
+                sums[n_far + 1] = sums[n_far] + d
+                squares[n_far + 1] = squares[n_far] + d * d
                 n_far += 1
         sign = share
         for margin in margins:
@@ -63,7 +78,9 @@ def _hinges(
                     low += 1
                 while high < n_far and far[high] < edge + half:
                     high += 1
-                count, top, band = high - low, edge + half, sums[high] - sums[low]
+                count = high - low
+                top = edge + half
+                band = sums[high] - sums[low]
                 slope = (count * top - band) * sharpness
                 rounded = (count * top * top - 2.0 * top * band + squares[high] - squares[low]) * sharpness
                 total += sign * (low * edge - sums[low] + 0.5 * rounded)

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from robml.learners.losses import Loss
-from robml.learners.losses.laplacian import Evaluation, evaluate, exact_value
+from robml.learners.losses.base import Loss, exact_value
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import factored_objective, preconditioner, squared_frobenius
 from robml.learners.solvers.projected import OBJECTIVE_FLOOR, minimize_in_stages, onto_spectral_box
@@ -19,33 +18,53 @@ class ClippedSolver:
     """The limits on M seldom bind, so fast unconstrained descent goes first, and projection follows if needed."""
 
     def __init__(
-        self, hinge: Loss, clipped: Loss, span: Span, strength: float, typical: float, pinned: bool, tol: float,
+        self,
+        hinge: Loss,
+        clipped: Loss,
+        span: Span,
+        strength: float,
+        typical: float,
+        pinned: bool,
+        tol: float,
         max_iter: int,
-    ) -> None:  # fmt: skip
+    ) -> None:
         # The clipped loss is flat far from its limits, so the convex hinge finds the start.
         self.stages = [(hinge, 0.5), (clipped, 0.2), (clipped, 0.02)]
-        self.X, self.strength, self.pinned = span.coordinates, strength, pinned
-        self.tol, self.max_iter = tol, max_iter
+        self.X = span.coordinates
+        self.strength = strength
+        self.pinned = pinned
+        self.tol = tol
+        self.max_iter = max_iter
         self.free = self._descend_freely(span, typical)
 
     def _descend_freely(self, span: Span, typical: float) -> Solution:
         scaling = preconditioner(span, self.strength)[0]
-        rows, penalty = self.X * scaling, squared_frobenius(self.strength, scaling)
-        L, n_iter = np.eye(len(scaling)) * np.sqrt(typical * len(rows) / (2.0 * np.vdot(rows, rows))), 0
+        rows = self.X * scaling
+        penalty = squared_frobenius(self.strength, scaling)
+        L = np.eye(len(scaling)) * np.sqrt(typical * len(rows) / (2.0 * np.vdot(rows, rows)))
+        n_iter = 0
         if self.pinned:
             # The largest singular value has a gradient only where it stands alone.
             L = np.diag(np.append(1.0, np.full(len(scaling) - 1, 0.5)) / scaling)
         for loss, smoothing in self.stages:
-            objective = factored_objective(rows, partial(_of_rows, loss, smoothing), penalty)
+            objective = factored_objective(rows, loss, smoothing, penalty)
             objective = _at_unit_norm(objective, scaling) if self.pinned else objective
             found = lbfgs.minimize(objective, L, self.max_iter - n_iter, self.tol, OBJECTIVE_FLOOR)
-            L, n_iter, outcome = found.point, n_iter + found.n_iter, found.outcome
+            L = found.point
+            n_iter = n_iter + found.n_iter
+            outcome = found.outcome
         L = L * scaling
-        return Solution(L.T @ L / (np.linalg.norm(L, 2) ** 2 if self.pinned else 1.0), np.nan, n_iter, outcome)
+        return Solution(
+            point=L.T @ L / (np.linalg.norm(L, 2) ** 2 if self.pinned else 1.0),
+            objective=np.nan,
+            n_iter=n_iter,
+            outcome=outcome,
+        )
 
     def solve(self, cap: float) -> Solution:
         """The point is M."""
-        found, M = self.free, self.free.point
+        found = self.free
+        M = self.free.point
         excess = max(np.linalg.eigvalsh(M)[-1], np.sqrt(np.vdot(M, M) / cap))
         if excess > 1.0 + 1e-12:
             stages = [matrix_objective(loss, self.X, self.strength, smoothing) for loss, smoothing in self.stages]
@@ -62,22 +81,19 @@ def _at_unit_norm(objective: lbfgs.Objective, scaling: Array) -> lbfgs.Objective
     def normalized(L: Array) -> tuple[float, Array]:
         actual = L * scaling
         squares, axes = np.linalg.eigh(actual @ actual.T)
-        sigma, top = np.sqrt(squares[-1]), axes[:, -1]
+        sigma = np.sqrt(squares[-1])
+        top = axes[:, -1]
         value, gradient = objective(L / sigma)
         return value, (gradient - np.vdot(gradient, L) / sigma**2 * np.outer(top, top @ actual) * scaling) / sigma
 
     return normalized
 
 
-def _of_rows(loss: Loss, smoothing: float, Z: Array) -> Evaluation:
-    return evaluate(loss, Z, Z, smoothing)
-
-
 def matrix_objective(loss: Loss, X: Array, strength: float, smoothing: float) -> lbfgs.Objective:
     """The function of M that gives the loss plus Λ‖M‖_F², and its gradient."""
 
     def objective(M: Array) -> tuple[float, Array]:
-        value, _, product = evaluate(loss, X @ factor(M).T, X, smoothing)
+        value, _, product = loss.evaluate(X @ factor(M).T, X, smoothing)
         return value + strength * float(np.vdot(M, M)), X.T @ product + 2.0 * strength * M
 
     return objective

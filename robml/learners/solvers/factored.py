@@ -1,14 +1,13 @@
-"""Descent on a factor L of M = LᵀL: positive semidefinite for free, and cheap once its rank has fallen."""
+"""Descent on a factor L of M = LᵀL (Burer–Monteiro): always semidefinite, and cheap once its rank has fallen."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from robml.learners.losses.laplacian import Evaluation
+from robml.learners.losses.base import Loss
 from robml.learners.span import Span
 from robml.numerics import Array
 
-LossOfRows = Callable[[Array], Evaluation]
 Penalty = Callable[[Array], tuple[float, Array]]
 
 # With nearly as many dimensions as rows, many metrics are almost optimal, and whitened descent reaches those
@@ -24,12 +23,13 @@ def preconditioner(span: Span, strength: float) -> tuple[Array, bool]:
     return 1.0 / np.sqrt(spread + np.sqrt(strength)), whitened
 
 
-def factored_objective(rows: Array, loss: LossOfRows, *penalties: Penalty) -> Penalty:
+def factored_objective(rows: Array, loss: Loss, smoothing: float, *penalties: Penalty) -> Penalty:
     """The function of L that gives loss(rows·Lᵀ) plus the penalties, and its gradient."""
     doubled = 2.0 * rows
 
     def objective(L: Array) -> tuple[float, Array]:
-        value, _, product = loss(rows @ L.T)
+        Z = rows @ L.T
+        value, _, product = loss.evaluate(Z, Z, smoothing)
         gradient = product.T @ doubled
         for penalty in penalties:
             extra, slope = penalty(L)

@@ -1,147 +1,253 @@
-"""LMNN's solver: L-BFGS on L through ever sharper hinges, dropping directions as they die."""
+"""Minimise a hinge loss plus Λ‖M‖_F²: L-BFGS on the factor L, through ever sharper hinges.
+
+M is kept as LᵀL (the Burer–Monteiro factorisation), and rows of L are dropped as they die. On a long table, a loss
+that can be screened is evaluated on a working set, which is checked against all pairs before each stage ends. The
+constraint σ_max(L) ≤ s is met by an augmented Lagrangian.
+
+References
+----------
+K. Q. Weinberger and L. K. Saul. Distance metric learning for large margin nearest neighbor classification.
+Journal of Machine Learning Research 10, 2009.
+"""
 
 import math
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from robml.learners.losses.impostors import ImpostorSet
-from robml.learners.losses.laplacian import Evaluation, evaluate
-from robml.learners.losses.margin import MarginLoss
+from robml.learners.losses.base import Loss
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import Penalty, factored_objective, preconditioner, squared_frobenius, trim
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.solvers.spectral_cap import SpectralCap
 from robml.learners.span import Span, squared_singular_values
 from robml.numerics import Array
 
-WORKING_SET_ROWS = 1024
+# Progress is relative to the objective plus this, as the optimum is 0 where every margin can be met.
 OBJECTIVE_FLOOR = 0.1
+# The hinge is first rounded over FIRST_SMOOTHING, and each stage divides that by SHARPENING.
+FIRST_SMOOTHING = 1.0
+SHARPENING = 4.0
+# While L has more than TRIM_ABOVE rows, dead ones are dropped every TRIM_EVERY steps.
+TRIM_ABOVE = 32
 TRIM_EVERY = 25
+# Above WORKING_SET_ROWS rows, the start is the optimum for ROUGH_ANCHORS of them, and a working set is used.
+WORKING_SET_ROWS = 1024
 ROUGH_ANCHORS = 500
+# The share of the loss that a working set may miss while the hinge is still blunt.
+ROUGH_TOLERANCE = 0.05
+
+
+class WorkingSet(Loss, Protocol):
+    def scan(self, Z: Array, smoothing: float) -> bool:
+        """Add the terms that are near their margin. False if they are too many to hold."""
+        ...
+
+
+class Screening(Protocol):
+    """The shortcuts that a loss may offer for a long table."""
+
+    def working_set(self) -> WorkingSet: ...
+
+    def sample(self, n_anchors: int) -> tuple[Array, Loss]: ...
+
+
+@dataclass
+class State:
+    """All that one stage hands to the next."""
+
+    L: Array  # (rank, p), in the preconditioned coordinates
+    working_set: WorkingSet | None  # None: every step looks at all pairs, a block at a time
+    smoothing: float = FIRST_SMOOTHING
+    value: float = math.inf  # the smoothed objective at the end of the last descent
+    n_iter: int = 0
+    outcome: Outcome = Outcome.CONVERGED
 
 
 class LargeMarginSolver:
-    def __init__(self, loss: MarginLoss, span: Span, strength: float, tol: float, max_iter: int) -> None:
+    """For any loss of the span's rows. `near` holds the two ends of some pairs that should be about a margin apart."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        span: Span,
+        *,
+        near: tuple[Array, Array],
+        strength: float,
+        tol: float,
+        max_iter: int,
+        screening: Screening | None = None,
+    ) -> None:
         self.scaling, self.whitened = preconditioner(span, strength)
         self.rows = span.coordinates * self.scaling
-        self.loss, self.tol, self.max_iter = loss, tol, max_iter
+        self.loss = loss
+        self.tol = tol
+        self.max_iter = max_iter
+        self.screening = screening if len(self.rows) > WORKING_SET_ROWS else None
         self.penalties = [squared_frobenius(strength, self.scaling)] if strength > 0 else []
-        self.impostors = ImpostorSet(loss) if len(self.rows) > WORKING_SET_ROWS else None
-        self.n_iter, self.outcome, self._value = 0, Outcome.CONVERGED, math.inf
+        gaps = self.rows[near[0]] - self.rows[near[1]]
+        self.start = np.eye(self.rows.shape[1]) / math.sqrt(max(np.vdot(gaps, gaps) / len(gaps), 1e-200))
 
     def solve(self, n_components: int | None, sigma_max: float | None) -> Solution:
-        """L in the span's coordinates."""
+        """The solution's point is L, in the span's coordinates."""
+        state = self._rough_state(self.screening) if self.screening else State(L=self.start, working_set=None)
 
-        def descend(L: Array, smoothing: float) -> Array:
-            L = self._descend(L, smoothing, thorough=self._is_sharp(smoothing))
-            return descend(self._trim(L, n_components), smoothing) if n_components and len(L) > n_components else L
+        def stage() -> None:
+            tolerance = self.tol if self._is_sharp(state.smoothing) else ROUGH_TOLERANCE
+            self._descend(state, tolerance)
+            if n_components and len(state.L) > n_components:
+                state.L = self._trim(state.L, n_components)
+                self._descend(state, tolerance)
 
-        L = self._sharpen(descend, *((self._rough_answer(), 0.25) if self.impostors else (self._start(), 1.0)))
-        if sigma_max is not None and squared_singular_values(L * self.scaling)[-1] > sigma_max**2:
-            L = self._cap(L, sigma_max, n_components)
-        if sigma_max is not None or self.outcome is not Outcome.CONVERGED:
-            self.impostors = None  # the working set was not checked at this L
-        return Solution(L * self.scaling, self._exact(L), self.n_iter, self.outcome)
+        self._sharpen(state, stage)
+        if sigma_max is not None and squared_singular_values(state.L * self.scaling)[-1] > sigma_max**2:
+            self._constrain(state, sigma_max, n_components)
+        if sigma_max is not None or state.outcome is not Outcome.CONVERGED:
+            state.working_set = None  # it was not checked at this L
+        objective = self._exact(state, state.L)
+        return Solution(point=state.L * self.scaling, objective=objective, n_iter=state.n_iter, outcome=state.outcome)
 
-    def _rough_answer(self) -> Array:
+    def _rough_state(self, screening: Screening) -> State:
         """The optimum for a sample of rows, from which the working set starts small."""
-        rows, loss = self.loss.sample(ROUGH_ANCHORS)
-        objective = factored_objective(self.rows[rows], lambda Z: evaluate(loss, Z, Z, 1.0), *self.penalties)
-        found = lbfgs.minimize(objective, self._start(), self.max_iter // 2, 3.0 * self.tol, OBJECTIVE_FLOOR)
-        self.n_iter = found.n_iter
-        L = self._trim(np.vstack([found.point, self._spare(0.05 * min(1.0, found.objective))]))
-        self._scan(L, 0.25)
-        return L
+        rows, loss = screening.sample(ROUGH_ANCHORS)
+        objective = factored_objective(self.rows[rows], loss, FIRST_SMOOTHING, *self.penalties)
+        found = lbfgs.minimize(objective, self.start, self.max_iter // 2, 3.0 * self.tol, OBJECTIVE_FLOOR)
+        state = State(
+            L=self._trim(np.vstack([found.point, self._spare(0.05 * min(1.0, found.objective))])),
+            working_set=screening.working_set(),
+            smoothing=FIRST_SMOOTHING / SHARPENING,
+            n_iter=found.n_iter,
+        )
+        self._scan(state)
+        return state
 
-    def _scan(self, L: Array, smoothing: float) -> None:
-        if self.impostors and not self.impostors.scan(self.rows @ L.T, smoothing):
-            self.impostors = None  # every step then looks at all pairs, a block at a time
+    def _sharpen(self, state: State, stage: Callable[[], None]) -> None:
+        """Run stages on ever sharper hinges, until one lowers the exact objective by less than the tolerance.
 
-    def _exact(self, L: Array) -> float:
-        return self._objective(0.0)(L)[0]
+        The error from smoothing falls by SHARPENING or more at each stage, so the later ones would gain less still.
+        """
+        exact = math.inf
+        while True:
+            stage()
+            # No objective is negative, so a value this small is within the tolerance of the optimum.
+            is_solved = state.working_set is None and state.value <= self.tol * OBJECTIVE_FLOOR
+            if is_solved or state.outcome is not Outcome.CONVERGED:
+                return
+            if self._is_sharp(state.smoothing / SHARPENING):
+                before = exact
+                exact = self._exact(state, state.L)
+                gains_little = before - exact <= 2.0 * self.tol * (exact + 0.2 * OBJECTIVE_FLOOR)
+                if gains_little and self._is_sharp(state.smoothing):
+                    return
+            state.smoothing /= SHARPENING
 
     def _is_sharp(self, smoothing: float) -> bool:
         # Where many margins are broken, the rounded hinge is off by about smoothing².
         return smoothing**2 <= 4.0 * self.tol
 
-    def _sharpen(self, descend: Callable[[Array, float], Array], L: Array, smoothing: float) -> Array:
-        """Descend on ever sharper hinges. Where margins are just met, each gains a quarter of the last."""
-        value = math.inf
-        while True:
-            L = descend(L, smoothing)
-            if self.outcome is not Outcome.CONVERGED or self._is_solved():
-                return L
-            if self._is_sharp(smoothing / 4.0):
-                before, value = value, self._exact(L)
-                if self._is_sharp(smoothing) and before - value <= 2.0 * self.tol * (value + 0.2 * OBJECTIVE_FLOOR):
-                    return L
-            smoothing /= 4.0
+    def _descend(self, state: State, tolerance: float, *extra: Penalty) -> None:
+        """L-BFGS at the state's smoothing, until it converges and the working set misses under `tolerance`."""
+        while state.n_iter < self.max_iter:
+            steps = self.max_iter - state.n_iter
+            if len(state.L) > TRIM_ABOVE:
+                steps = min(steps, TRIM_EVERY if self.whitened else 4 * TRIM_EVERY)
+            objective = self._objective(state, state.smoothing, *extra)
+            found = lbfgs.minimize(objective, state.L, steps, self.tol, OBJECTIVE_FLOOR)
+            state.n_iter += found.n_iter
+            state.outcome = found.outcome
+            state.value = found.objective
+            if found.outcome is Outcome.NOT_FINITE:
+                return
+            state.L = self._trim(found.point)
+            if found.outcome is Outcome.STALLED:
+                return
+            if found.outcome is Outcome.CONVERGED and self._misses_little(state, tolerance, *extra):
+                return
+        state.outcome = Outcome.OUT_OF_ITERATIONS
 
-    def _start(self) -> Array:
-        """A multiple of the identity that puts target neighbours about one margin apart."""
-        anchors, places = np.nonzero(self.loss.targets >= 0)
-        gaps = self.rows[anchors] - self.rows[self.loss.targets[anchors, places]]
-        return np.eye(self.rows.shape[1]) / math.sqrt(max(np.vdot(gaps, gaps) / len(gaps), 1e-200))
+    def _misses_little(self, state: State, tolerance: float, *extra: Penalty) -> bool:
+        """Grow the working set from all pairs, and say whether that left the objective about as it was."""
+        if state.working_set is None:
+            return True
+        before = self._objective(state, state.smoothing, *extra)(state.L)[0]
+        self._scan(state)
+        after = self._objective(state, state.smoothing, *extra)(state.L)[0]
+        return after - before <= tolerance * (before + OBJECTIVE_FLOOR)
 
-    def _loss_of(self, Z: Array, smoothing: float) -> Evaluation:
-        return self.impostors.evaluate(Z, smoothing) if self.impostors else evaluate(self.loss, Z, Z, smoothing)
+    def _scan(self, state: State) -> None:
+        if state.working_set and not state.working_set.scan(self.rows @ state.L.T, state.smoothing):
+            state.working_set = None
 
-    def _objective(self, smoothing: float, *extra: Penalty) -> Penalty:
-        return factored_objective(self.rows, partial(self._loss_of, smoothing=smoothing), *self.penalties, *extra)
+    def _constrain(self, state: State, sigma_max: float, n_components: int | None) -> None:
+        """Go on from a free optimum that breaks σ_max(L) ≤ sigma_max, by the method of multipliers."""
+        constraint = SpectralConstraint(self.scaling / sigma_max)
+        state.L = constraint.clip(state.L)
+        state.smoothing = FIRST_SMOOTHING
+        constraint.penalty_parameter = self._exact(state, state.L) + OBJECTIVE_FLOOR
 
-    def _is_solved(self) -> bool:
-        # No objective is negative, so a value this small is within the tolerance of the optimum.
-        return not self.impostors and self._value <= self.tol * OBJECTIVE_FLOOR
+        def stage() -> None:
+            # The constraint can call for directions that were dropped without it.
+            state.L = np.vstack([state.L, self._spare(1e-3 * state.smoothing)])[:n_components]
+            last_residual = math.inf
+            while True:
+                self._descend(state, self.tol, constraint.augmented_lagrangian)
+                residual, dual_norm = constraint.dual_step(state.L)
+                is_met = residual * dual_norm <= self.tol * (state.value + OBJECTIVE_FLOOR) and residual**2 <= self.tol
+                if is_met or state.outcome is not Outcome.CONVERGED:
+                    return
+                if residual > 0.5 * last_residual:
+                    constraint.penalty_parameter *= 2.0
+                last_residual = residual
+
+        self._sharpen(state, stage)
+        state.L = constraint.clip(state.L)
+
+    def _objective(self, state: State, smoothing: float, *extra: Penalty) -> Penalty:
+        return factored_objective(self.rows, state.working_set or self.loss, smoothing, *self.penalties, *extra)
+
+    def _exact(self, state: State, L: Array) -> float:
+        return self._objective(state, 0.0)(L)[0]
 
     def _trim(self, L: Array, most: int | None = None) -> Array:
         Z = self.rows @ L.T
         gram = Z.T @ Z / len(Z)
         return trim(L, gram, 0.1 * self.tol * min(1.0, float(np.trace(gram))), most)
 
-    def _descend(self, L: Array, smoothing: float, *extra: Penalty, thorough: bool = True) -> Array:
-        objective = self._objective(smoothing, *extra)
-        while self.n_iter < self.max_iter:
-            steps = TRIM_EVERY * (1 if self.whitened else 4) if len(L) > 32 else self.max_iter
-            found = lbfgs.minimize(objective, L, min(steps, self.max_iter - self.n_iter), self.tol, OBJECTIVE_FLOOR)
-            self.n_iter, self.outcome, self._value = (self.n_iter + found.n_iter, found.outcome, found.objective)
-            if found.outcome is Outcome.NOT_FINITE:
-                return L
-            L = self._trim(found.point)
-            tolerance = self.tol if thorough else 0.05
-            if found.outcome is Outcome.CONVERGED and self._misses_nothing(L, objective, smoothing, tolerance):
-                return L
-        self.outcome = Outcome.OUT_OF_ITERATIONS
-        return L
-
-    def _misses_nothing(self, L: Array, objective: Penalty, smoothing: float, tolerance: float) -> bool:
-        """The full check of a working set: impostors outside it add next to nothing."""
-        if self.impostors is None:
-            return True
-        before = objective(L)[0]
-        self._scan(L, smoothing)
-        return objective(L)[0] - before <= tolerance * (before + OBJECTIVE_FLOOR)
-
-    def _cap(self, L: Array, sigma_max: float, most: int | None) -> Array:
-        """Go on from a free optimum that breaks σ_max(L) ≤ sigma_max."""
-        cap = SpectralCap(self.scaling / sigma_max)
-        cap.stiffness = self._exact(cap.clip(L)) + OBJECTIVE_FLOOR
-
-        def descend(L: Array, smoothing: float) -> Array:
-            # The cap can call for directions that were dropped without it.
-            L, before = np.vstack([L, self._spare(1e-3 * smoothing)])[:most], math.inf
-            while True:
-                L = self._descend(L, smoothing, cap.penalty)
-                moved, force = cap.update(L)
-                if moved * force <= self.tol * (self._value + OBJECTIVE_FLOOR) and moved**2 <= self.tol:
-                    return L
-                if self.outcome is not Outcome.CONVERGED:
-                    return L
-                cap.stiffness, before = cap.stiffness * (2.0 if moved > 0.5 * before else 1.0), moved
-
-        return cap.clip(self._sharpen(descend, cap.clip(L), 1.0))
-
     def _spare(self, weight: float) -> Array:
         """Faint rows in every direction: descent cannot bring back one that L has lost."""
-        return math.sqrt(weight) * self._start()
+        return math.sqrt(weight) * self.start
+
+
+class SpectralConstraint:
+    """UᵀU ⪯ I for U = L·scaling, with its dual variable Y and penalty parameter ρ."""
+
+    def __init__(self, scaling: Array) -> None:
+        self.scaling = scaling
+        self.penalty_parameter = 1.0
+        self.dual = np.zeros((len(scaling), len(scaling)))
+
+    def clip(self, L: Array) -> Array:
+        """The nearest L that meets the constraint."""
+        _, singular, axes = np.linalg.svd(L * self.scaling, full_matrices=False)
+        return np.minimum(singular, 1.0)[:, None] * axes / self.scaling
+
+    def _next_dual(self, L: Array) -> Array:
+        """[Y + ρ(UᵀU − I)]₊, the positive semidefinite part."""
+        U = L * self.scaling
+        values, vectors = np.linalg.eigh(self.dual + self.penalty_parameter * (U.T @ U - np.eye(U.shape[1])))
+        positive = values > 0
+        return (vectors[:, positive] * values[positive]) @ vectors[:, positive].T
+
+    def augmented_lagrangian(self, L: Array) -> tuple[float, Array]:
+        """‖[Y + ρ(UᵀU − I)]₊‖²/2ρ, and its gradient by L."""
+        dual = self._next_dual(L)
+        value = float(np.vdot(dual, dual)) / (2.0 * self.penalty_parameter)
+        return value, 2.0 * (L * self.scaling) @ dual * self.scaling
+
+    def dual_step(self, L: Array) -> tuple[float, float]:
+        """Update Y. Returns the residual ‖ΔY‖/ρ, which is 0 at the constrained optimum, and ‖Y‖."""
+        dual = self._next_dual(L)
+        residual = float(np.linalg.norm(dual - self.dual)) / self.penalty_parameter
+        self.dual = dual
+        return residual, float(np.linalg.norm(dual))

@@ -1,7 +1,13 @@
-"""L-BFGS with a compiled recursion. SciPy's spends more time on itself than these objectives take."""
+"""L-BFGS with a compiled two-loop recursion. SciPy's spends more time on itself than these objectives take.
+
+References
+----------
+J. Nocedal and S. J. Wright. Numerical Optimization, second edition, chapters 3 and 7. Springer, 2006.
+"""
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,59 +16,104 @@ from robml.numerics import Array
 from robml.numerics.compiled import compiled, inlined
 
 Objective = Callable[[Array], tuple[float, Array]]
-WINDOW = 5
+WINDOW = 5  # steps over which progress is judged
+FIRST_STEP = 0.1  # the first move, as a share of the starting point's length
+ARMIJO = 1e-4  # c₁ of the Wolfe conditions
+CURVATURE = 0.9  # c₂
+MAX_TRIALS = 30  # in one line search
+ROUNDING = 1e-10  # a relative change of the objective that may be no more than rounding
+
+
+class Step(NamedTuple):
+    length: float
+    point: Array
+    value: float
+    gradient: Array
+
+
+def blame(value: float, new_value: float, new_slope: float, so_far: Outcome) -> Outcome:
+    """Update the outcome to report if a line search finds no descent, after it has rejected one more trial.
+
+    Past a true minimum or kink, a higher value comes with a rising slope. If the slope still falls at the
+    shortest step whose rise can be measured, the gradient is not the objective's.
+    """
+    if not (math.isfinite(new_value) and math.isfinite(new_slope)):
+        return Outcome.NOT_FINITE
+    if new_value - value <= ROUNDING * abs(value):
+        return so_far
+    return Outcome.STALLED if new_slope < 0 else Outcome.CONVERGED
+
+
+def has_descended(value: float, new_value: float) -> bool:
+    return value - new_value > ROUNDING * abs(value)
 
 
 def minimize(
     objective: Objective, start: Array, max_iter: int, tol: float, floor: float = 0.0, memory: int = 8
 ) -> Solution:
-    """Minimise a non-negative function.
+    """Minimise a non-negative function, which returns its value and its gradient in the shape of `start`.
 
-    Stops once it is below tol·floor, or WINDOW steps together gain less than tol·(value + floor).
+    Stops once the value is below tol·floor, or WINDOW steps together gain less than tol·(value + floor).
     """
     point = np.ascontiguousarray(start)
     value, gradient = objective(point)
     if not math.isfinite(value):
-        return Solution(point, value, 0, Outcome.NOT_FINITE)
-    moves, changes = np.empty((memory, point.size)), np.empty((memory, point.size))
-    curvatures, stored, values = np.empty(memory), 0, [value]
-    length = math.sqrt(np.vdot(gradient, gradient))
-    direction = gradient * (-0.1 * (math.sqrt(np.vdot(point, point)) or 1.0) / (length or 1.0))
+        return Solution(point=point, objective=value, n_iter=0, outcome=Outcome.NOT_FINITE)
+    moves = np.empty((memory, point.size))  # s = the change of the point, for the last few steps
+    changes = np.empty((memory, point.size))  # y = the change of the gradient
+    curvatures = np.empty(memory)  # sᵀy
+    stored = 0
+    values = [value]
+    steepness = math.sqrt(np.vdot(gradient, gradient))
+    direction = gradient * (-FIRST_STEP * (math.sqrt(np.vdot(point, point)) or 1.0) / (steepness or 1.0))
     slope = float(np.vdot(gradient, direction))
     for iteration in range(1, max_iter + 1):
-        found = _line_search(objective, point, direction, value, slope) if slope < 0 else None
-        if found is None:
-            return Solution(point, value, iteration, Outcome.CONVERGED)
-        step, point, value, new_gradient = found
+        step = _line_search(objective, point, direction, value, slope)
+        if isinstance(step, Outcome):
+            return Solution(point=point, objective=value, n_iter=iteration, outcome=step)
+        point = step.point
+        value = step.value
         values.append(value)
         gain = values[-WINDOW - 1] - value if iteration >= WINDOW else math.inf
         if value <= tol * floor or gain <= tol * (value + floor):
-            return Solution(point, value, iteration, Outcome.CONVERGED)
+            return Solution(point=point, objective=value, n_iter=iteration, outcome=Outcome.CONVERGED)
         stored, slope = _next_direction(
-            direction.ravel(), step, gradient.ravel(), new_gradient.ravel(), moves, changes, curvatures, stored
+            direction.ravel(), step.length, gradient.ravel(), step.gradient.ravel(), moves, changes, curvatures, stored
         )
-        gradient = new_gradient
-    return Solution(point, value, max_iter, Outcome.OUT_OF_ITERATIONS)
+        gradient = step.gradient
+    return Solution(point=point, objective=value, n_iter=max_iter, outcome=Outcome.OUT_OF_ITERATIONS)
 
 
-def _line_search(
-    objective: Objective, point: Array, direction: Array, value: float, slope: float
-) -> tuple[float, Array, float, Array] | None:
-    """A step that meets the weak Wolfe conditions, or None where rounding leaves no descent."""
-    step, shrunk, best = 1.0, False, None
-    for _ in range(30):
-        trial = point + direction if step == 1.0 else point + step * direction
+def _line_search(objective: Objective, point: Array, direction: Array, value: float, slope: float) -> Step | Outcome:
+    """A step that meets the weak Wolfe conditions, or else the reason why there is none."""
+    if not slope < 0:
+        # The recursion divides by the gradient's length, so an exact zero also ends here, as NaN.
+        return Outcome.CONVERGED if np.isfinite(objective(point)[1]).all() else Outcome.NOT_FINITE
+    length = 1.0
+    has_shrunk = False
+    best = None
+    outcome = Outcome.CONVERGED
+    for _ in range(MAX_TRIALS):
+        trial = point + direction if length == 1.0 else point + length * direction
         new_value, gradient = objective(trial)
-        if new_value <= value + 1e-4 * step * slope:
-            best = (step, trial, new_value, gradient)
-            if shrunk or np.vdot(gradient, direction) >= 0.9 * slope:
+        # f(x + td) ≤ f(x) + c₁·t·∇f(x)ᵀd
+        satisfies_armijo = new_value <= value + ARMIJO * length * slope
+        if satisfies_armijo:
+            best = Step(length, trial, new_value, gradient)
+            # ∇f(x + td)ᵀd ≥ c₂·∇f(x)ᵀd
+            if has_shrunk or np.vdot(gradient, direction) >= CURVATURE * slope:
                 break
-            step *= 4.0
+            length *= 4.0
         elif best is not None:
             break
         else:
-            parabola = -0.5 * slope * step / (new_value - value - step * slope)
-            step, shrunk = step * (min(max(parabola, 0.1), 0.5) if math.isfinite(parabola) else 0.1), True
+            outcome = blame(value, new_value, float(np.vdot(gradient, direction)), outcome)
+            # The minimum of the parabola through f(x), its slope and the trial, as a share of this step.
+            share = -0.5 * slope * length / (new_value - value - length * slope)
+            length *= min(max(share, 0.1), 0.5) if math.isfinite(share) else 0.1
+            has_shrunk = True
+    if best is None or (outcome is not Outcome.CONVERGED and not has_descended(value, best.value)):
+        return outcome
     return best
 
 
@@ -82,16 +133,24 @@ def _add(target: Array, factor: float, source: Array) -> None:
 
 @compiled
 def _next_direction(
-    direction: Array, step: float, old: Array, gradient: Array, moves: Array, changes: Array,
-    curvatures: Array, stored: int,
-) -> tuple[int, float]:  # fmt: skip
-    """Record the last step, and overwrite `direction` by the two-loop recursion."""
+    direction: Array,
+    step: float,
+    old: Array,
+    gradient: Array,
+    moves: Array,
+    changes: Array,
+    curvatures: Array,
+    stored: int,
+) -> tuple[int, float]:
+    """TaskOutput the last step, and overwrite `direction` by the two-loop recursion."""
     memory = len(curvatures)
     curvature = step * (_dot(direction, gradient) - _dot(direction, old))
     if curvature > 0:
-        move, change = moves[stored % memory], changes[stored % memory]
+        move = moves[stored % memory]
+        change = changes[stored % memory]
         for i in range(direction.size):
-            move[i], change[i] = step * direction[i], gradient[i] - old[i]
+            move[i] = step * direction[i]
+            change[i] = gradient[i] - old[i]
         curvatures[stored % memory] = curvature
         stored += 1
     if stored == 0:
@@ -101,7 +160,8 @@ def _next_direction(
         scale = curvatures[last] / _dot(changes[last], changes[last])
     for i in range(direction.size):
         direction[i] = -gradient[i]
-    shares, oldest = np.empty(memory), max(stored - memory, 0)
+    shares = np.empty(memory)
+    oldest = max(stored - memory, 0)
     for age in range(stored - 1, oldest - 1, -1):
         slot = age % memory
         shares[slot] = _dot(moves[slot], direction) / curvatures[slot]

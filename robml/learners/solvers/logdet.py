@@ -1,7 +1,13 @@
-"""ITML's solvers. Both minimise a LogDet divergence under slack limits on the lengths of given vectors.
+"""ITML's solvers. Both minimise a LogDet divergence under constraints on the lengths of given vectors.
 
-`signs` is +1 for a vector that must be short and −1 for one that must be long. With multipliers λ, the
-optimum has S = M₀⁻¹ + Σ sign·λ·vvᵀ and moved limits ξ with 1/ξ = 1/limit − sign·λ/γ.
+`signs` is +1 for a vector that must be short and −1 for one that must be long. With dual variables λ, the
+optimum has S = M₀⁻¹ + Σ sign·λ·vvᵀ and slack variables ξ with 1/ξ = 1/limit − sign·λ/γ. Without a penalty, M = S⁻¹,
+and each Bregman projection adds a multiple of (Mv)(Mv)ᵀ to M.
+
+References
+----------
+J. V. Davis, B. Kulis, P. Jain, S. Sra and I. S. Dhillon. Information-theoretic metric learning. International
+Conference on Machine Learning, 2007.
 """
 
 import math
@@ -12,16 +18,16 @@ import numpy as np
 import scipy.optimize
 
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.bregman import DIVERGED, project_until_settled
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.span import factor
 from robml.numerics import Array
+from robml.numerics.compiled import compiled, inlined
 
 PRIMAL_STEPS = 300
 
 
 @dataclass(frozen=True)
-class Limits:
+class Constraints:
     vectors: Array
     signs: Array
     limits: Array
@@ -47,7 +53,7 @@ class Limits:
         return self.gamma * float(np.sum(broken - np.log(broken) - 1.0))
 
 
-def project_in_turn(problem: Limits, tol: float, max_iter: int) -> Solution:
+def project_in_turn(problem: Constraints, tol: float, max_iter: int) -> Solution:
     """Bregman projections from the identity (Davis et al., Algorithm 1). The point is M's factor."""
     M, n_iter, change = project_until_settled(
         problem.vectors, problem.signs, problem.limits, problem.gamma, tol, max_iter
@@ -57,15 +63,16 @@ def project_in_turn(problem: Limits, tol: float, max_iter: int) -> Solution:
         L = np.linalg.cholesky(M).T
         divergence = float(np.trace(M) - 2.0 * np.log(L.diagonal()).sum() - len(M))
     except np.linalg.LinAlgError:
-        L, divergence = factor(M), math.inf
+        L = factor(M)
+        divergence = math.inf
         L = np.vstack([L, np.zeros((len(M) - len(L), len(M)))])
     if change < tol:
-        # Under contradictory hard limits the multipliers grow steadily, so their relative change falls too.
+        # Under contradictory hard limits the dual variables grow steadily, so their relative change falls too.
         outcome = Outcome.CONVERGED if problem.can_hold(L, 100 * tol) else Outcome.STALLED
-    return Solution(L, divergence + problem.slack_cost(L), n_iter, outcome)
+    return Solution(point=L, objective=divergence + problem.slack_cost(L), n_iter=n_iter, outcome=outcome)
 
 
-def solve_scalar(problem: Limits, prior: float, strength: float) -> Solution:
+def solve_scalar(problem: Constraints, prior: float, strength: float) -> Solution:
     """With one dimension and soft limits, the optimum is the root of a rising function."""
     ratios = problem.vectors[:, 0] ** 2 / problem.limits
 
@@ -75,9 +82,10 @@ def solve_scalar(problem: Limits, prior: float, strength: float) -> Solution:
         return m / prior - 1.0 + 2.0 * strength * m * m + problem.gamma * excess[problem.signs * excess > 0].sum()
 
     log_m, info = scipy.optimize.brentq(slope, math.log(prior) - 100, math.log(prior) + 100, full_output=True)
-    L, m = np.full((1, 1), math.exp(log_m / 2)), math.exp(log_m)
+    L = np.full((1, 1), math.exp(log_m / 2))
+    m = math.exp(log_m)
     objective = m / prior - math.log(m / prior) - 1.0 + strength * m * m + problem.slack_cost(L)
-    return Solution(L, objective, info.iterations, Outcome.CONVERGED)
+    return Solution(point=L, objective=objective, n_iter=info.iterations, outcome=Outcome.CONVERGED)
 
 
 def penalized_eigenvalues(s: Array, strength: float) -> Array:
@@ -86,9 +94,10 @@ def penalized_eigenvalues(s: Array, strength: float) -> Array:
     return np.where(s > 0, 2.0 / total, total / (4.0 * strength))
 
 
-def _descend_primal(problem: Limits, prior: Array, strength: float, max_iter: int) -> tuple[Array, int]:
-    """For soft limits: the signed multipliers, times their limits, that a descent on L ends at; and its steps."""
-    unit, root = problem.unit_vectors, np.sqrt(penalized_eigenvalues(1.0 / prior, strength))
+def _descend_primal(problem: Constraints, prior: Array, strength: float, max_iter: int) -> tuple[Array, int]:
+    """For soft limits: the signed dual variables, times their limits, that a descent on L ends at; and its steps."""
+    unit = problem.unit_vectors
+    root = np.sqrt(penalized_eigenvalues(1.0 / prior, strength))
 
     def pulls(L: Array) -> Array:
         ratios = np.maximum(problem.ratios(L), 1.0 / DIVERGED)
@@ -105,11 +114,13 @@ def _descend_primal(problem: Limits, prior: Array, strength: float, max_iter: in
     return pulls(found.point * root), found.n_iter
 
 
-def maximize_dual(problem: Limits, prior: Array, strength: float, tol: float, max_iter: int) -> Solution:
+def maximize_dual(problem: Constraints, prior: Array, strength: float, tol: float, max_iter: int) -> Solution:
     """The same problem plus Λ‖M‖_F², for the diagonal `prior`, through its smooth dual."""
-    unit, signs, gamma = problem.unit_vectors, problem.signs, problem.gamma
+    unit = problem.unit_vectors
+    signs = problem.signs
+    gamma = problem.gamma
     inverse = np.diag(1.0 / prior)
-    # The dual's curvature at zero, by which the multipliers are scaled.
+    # The dual's curvature at zero, by which the dual variables are scaled.
     steps = 1.0 / np.sqrt(((unit * unit) @ penalized_eigenvalues(1.0 / prior, strength)) ** 2 + 1.0 / gamma + 1e-2)
 
     def primal(x: Array) -> tuple[Array, Array, Array]:
@@ -131,7 +142,9 @@ def maximize_dual(problem: Limits, prior: Array, strength: float, tol: float, ma
         return L, float(divergence + strength * m @ m + problem.slack_cost(L))
 
     highest = np.where(signs > 0, min(gamma * (1.0 - 1e-7), DIVERGED), DIVERGED) / steps
-    x, n_iter, ftol = np.zeros(len(signs)), 0, 10.0 * tol**2
+    x = np.zeros(len(signs))
+    n_iter = 0
+    ftol = 10.0 * tol**2
     # With more limits than M has entries, the dual is ill-conditioned and the primal is the smaller problem.
     if math.isfinite(gamma) and len(prior) ** 2 <= len(signs):
         pulls, n_iter = _descend_primal(problem, prior, strength, min(PRIMAL_STEPS, max_iter // 2))
@@ -140,11 +153,130 @@ def maximize_dual(problem: Limits, prior: Array, strength: float, tol: float, ma
         options = {"maxiter": max_iter - n_iter, "ftol": ftol, "gtol": 0.0, "maxls": 40}
         bounds = scipy.optimize.Bounds(0.0, highest)
         found = scipy.optimize.minimize(negative_dual, x, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        x, n_iter, ftol = found.x, n_iter + max(found.nit, 1), ftol / 100.0
+        x = found.x
+        n_iter = n_iter + max(found.nit, 1)
+        ftol = ftol / 100.0
         L, objective = factor_and_objective(x)
         gap = objective + found.fun
         if abs(gap) <= tol * objective:
-            return Solution(L, objective, n_iter, Outcome.CONVERGED, max(gap, 0.0))
+            return Solution(point=L, objective=objective, n_iter=n_iter, outcome=Outcome.CONVERGED, gap=max(gap, 0.0))
         if n_iter >= max_iter or ftol < 1e-18:
             outcome = Outcome.OUT_OF_ITERATIONS if n_iter >= max_iter else Outcome.STALLED
-            return Solution(L, objective, n_iter, outcome, abs(gap))
+            return Solution(point=L, objective=objective, n_iter=n_iter, outcome=outcome, gap=abs(gap))
+
+
+# Contradictory hard limits drive the dual variables to infinity; past this, M has no digits left.
+DIVERGED = 1e9
+BATCH = 4
+# Rows are padded with zeros to a multiple of this, which spares the vector loops their scalar ends.
+LANES = 4
+
+
+def project_until_settled(
+    vectors: Array, signs: Array, limits: Array, gamma: float, tol: float, max_iter: int
+) -> tuple[Array, int, float]:
+    """From the identity. Returns M, the sweeps made, and the dual variables' last relative change or NaN."""
+    count, size = vectors.shape
+    # Zero vectors fill the last batch, and one more that only applies it.
+    padded = np.zeros((count + 2 * BATCH, size + -size % LANES))
+    padded[:count, :size] = vectors
+    M = np.eye(size, padded.shape[1])
+    state = np.column_stack([signs, limits, np.zeros(count), 1.0 / limits])  # sign, limit, dual, 1/ξ
+    n_iter, change = _sweep_until_settled(M, padded, state, gamma, tol, max_iter)
+    return (M[:, :size] + M[:, :size].T) / 2, n_iter, change
+
+
+@compiled
+def _sweep_until_settled(
+    M: Array, vectors: Array, state: Array, gamma: float, tol: float, max_iter: int
+) -> tuple[int, float]:
+    change = np.inf
+    for sweep in range(1, max_iter + 1):
+        before = state[:, 2].copy()
+        if not _sweep(M, vectors, state, gamma):
+            return sweep, np.nan
+        size = np.sqrt(np.sum(before**2)) + np.sqrt(np.sum(state[:, 2] ** 2))
+        change = np.sum(np.abs(state[:, 2] - before)) / max(size, 1e-300)
+        if change < tol:
+            return sweep, change
+    return max_iter, change
+
+
+@inlined
+def _project(state: Array, c: int, length: float, gamma: float) -> float:
+    """Move constraint c's dual variable, and return that multiple; NaN once the numbers have run away."""
+    sign = state[c, 0]
+    limit = state[c, 1]
+    dual = state[c, 2]
+    if not length > limit / DIVERGED**2 or dual * limit > DIVERGED:
+        return np.nan
+    step = min(dual, sign * (1.0 / length - state[c, 3]) / (1.0 + 1.0 / gamma))
+    state[c, 2] -= step
+    state[c, 3] += sign * step / gamma
+    return sign * step / (1.0 - sign * step * length)
+
+
+@inlined
+def _sweep(M: Array, vectors: Array, state: Array, gamma: float) -> bool:
+    """Project onto every constraint in turn. Each pass over M applies one batch and multiplies the next."""
+    images = np.zeros((BATCH, M.shape[1]))
+    pending = np.zeros((BATCH, M.shape[1]))
+    weights = np.zeros(BATCH)
+    for start in range(0, len(state) + BATCH, BATCH):
+        _update_and_multiply(M, weights, pending, vectors[start : start + BATCH], images)
+        weights[:] = 0.0
+        for c in range(min(BATCH, len(state) - start)):
+            image = images[c]
+            vector = vectors[start + c]
+            # M does not yet hold this batch's earlier projections.
+            for earlier in range(c):
+                share = weights[earlier] * _dot(images[earlier], vector)
+                for j in range(len(image)):
+                    image[j] += share * images[earlier, j]
+            weights[c] = _project(state, start + c, _dot(image, vector), gamma)
+            if np.isnan(weights[c]):
+                return False
+        images, pending = pending, images
+    return True
+
+
+@inlined
+def _update_and_multiply(M: Array, weights: Array, U: Array, V: Array, images: Array) -> None:
+    """M += Σ weight·uuᵀ, then images = VM. Written out for a batch of four, so that the sums stay in registers."""
+    u0 = U[0]
+    u1 = U[1]
+    u2 = U[2]
+    u3 = U[3]
+    v0 = V[0]
+    v1 = V[1]
+    v2 = V[2]
+    v3 = V[3]
+    for i in range(len(M)):
+        row = M[i]
+        t0 = 0.0
+        t1 = 0.0
+        t2 = 0.0
+        t3 = 0.0
+        a0 = weights[0] * u0[i]
+        a1 = weights[1] * u1[i]
+        a2 = weights[2] * u2[i]
+        a3 = weights[3] * u3[i]
+        for j in range(len(row)):
+            entry = row[j] + (a0 * u0[j] + a1 * u1[j] + a2 * u2[j] + a3 * u3[j])
+            row[j] = entry
+            t0 = t0 + entry * v0[j]
+            t1 = t1 + entry * v1[j]
+            t2 = t2 + entry * v2[j]
+            t3 = t3 + entry * v3[j]
+        images[0, i] = t0
+        images[1, i] = t1
+        images[2, i] = t2
+        images[3, i] = t3
+
+
+@inlined
+def _dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for j in range(len(first)):
+        total += first[j] * second[j]
+    return total

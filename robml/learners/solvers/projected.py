@@ -1,15 +1,23 @@
-"""Spectral projected gradient (Birgin, Martínez & Raydan), for smooth losses on simple sets."""
+"""Spectral projected gradient, for smooth losses on simple sets.
+
+References
+----------
+E. G. Birgin, J. M. Martínez and M. Raydan. Nonmonotone spectral projected gradient methods on convex sets.
+SIAM Journal on Optimization 10(4), 2000.
+"""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from robml.learners.solvers.lbfgs import Objective
+from robml.learners.solvers.lbfgs import ARMIJO, FIRST_STEP, Objective, blame, has_descended
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
 
-WINDOW = 10
+WINDOW = 10  # steps over which progress is judged
+NONMONOTONE = 5  # a step must beat the worst of this many recent values
+MAX_TRIALS = 40  # in one line search
 OBJECTIVE_FLOOR = 0.1
 
 
@@ -19,39 +27,58 @@ def minimize(
     """Minimise a non-negative function. Stops once it is near 0, or WINDOW steps together gain little."""
     point = project(start)
     value, gradient = objective(point)
-    best, recent, records = point, [value], [value]
-    step = 0.1 * float(np.linalg.norm(point) / (np.linalg.norm(gradient) or 1.0))
+    best = point
+    recent = [value]
+    records = [value]  # the least value so far, after each step
+
+    def ended(n_iter: int, outcome: Outcome) -> Solution:
+        return Solution(point=best, objective=records[-1], n_iter=n_iter, outcome=outcome)
+
+    step = FIRST_STEP * float(np.linalg.norm(point) / (np.linalg.norm(gradient) or 1.0))
     for iteration in range(1, max_iter + 1):
-        for _ in range(40):
+        if not (math.isfinite(value) and np.isfinite(gradient).all()):
+            return ended(iteration - 1, Outcome.NOT_FINITE)
+        outcome = Outcome.CONVERGED
+        for _ in range(MAX_TRIALS):
             trial = project(point - step * gradient)
             value, new_gradient = objective(trial)
-            if value <= max(recent[-5:]) + 1e-4 * min(float(np.vdot(gradient, trial - point)), 0.0):
+            move = trial - point
+            satisfies_armijo = value <= max(recent[-NONMONOTONE:]) + ARMIJO * min(float(np.vdot(gradient, move)), 0.0)
+            if satisfies_armijo:
                 break
+            outcome = blame(recent[-1], value, float(np.vdot(new_gradient, move)), outcome)
             step /= 4.0
         else:
-            return Solution(best, records[-1], iteration, Outcome.CONVERGED)
-        move = trial - point
+            return ended(iteration, outcome)
+        unmoved = not has_descended(recent[-1], value) and not has_descended(value, recent[-1])
+        if unmoved and outcome is not Outcome.CONVERGED:
+            return ended(iteration, outcome)
+        # Barzilai and Borwein's step sᵀs/sᵀy.
         curvature = float(np.vdot(move, new_gradient - gradient))
         step = min(float(np.vdot(move, move)) / curvature, 1e3 * step) if curvature > 0 else 4.0 * step
-        point, gradient = trial, new_gradient
-        best = point if value < records[-1] else best
+        point = trial
+        gradient = new_gradient
+        if value < records[-1]:
+            best = point
         recent.append(value)
         records.append(min(value, records[-1]))
         gain = records[-WINDOW - 1] - records[-1] if iteration >= WINDOW else math.inf
         if min(gain, records[-1]) <= tol * (records[-1] + OBJECTIVE_FLOOR) or not move.any():
-            return Solution(best, records[-1], iteration, Outcome.CONVERGED)
-    return Solution(best, records[-1], max_iter, Outcome.OUT_OF_ITERATIONS)
+            return ended(iteration, Outcome.CONVERGED)
+    return ended(max_iter, Outcome.OUT_OF_ITERATIONS)
 
 
 def minimize_in_stages(
     objectives: list[Objective], project: Callable[[Array], Array], start: Array, max_iter: int, tol: float
 ) -> Solution:
     """Each objective starts from the answer to the one before, within one budget of steps."""
-    point, n_iter = start, 0
+    point = start
+    n_iter = 0
     for objective in objectives:
         found = minimize(objective, project, point, max_iter - n_iter, tol)
-        point, n_iter = found.point, n_iter + found.n_iter
-    return Solution(point, found.objective, n_iter, found.outcome)
+        point = found.point
+        n_iter = n_iter + found.n_iter
+    return Solution(point=point, objective=found.objective, n_iter=n_iter, outcome=found.outcome)
 
 
 def onto_spectral_box(M: Array, cap: float = math.inf, pinned: bool = False) -> Array:

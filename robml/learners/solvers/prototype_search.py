@@ -8,7 +8,8 @@ import numpy as np
 from robml.numerics import Array
 from robml.numerics.compiled import compiled
 
-LOWEST_POWER, HIGHEST_POWER = -16, 15
+LOWEST_POWER = -16
+HIGHEST_POWER = 15
 MAX_CANDIDATES = 256
 MAX_COLUMNS = 12
 BEAM = 3
@@ -26,7 +27,10 @@ class Scheme:
 
 class PrototypeSearch:
     def __init__(self, X: Array, labels: Array, pool: list[int], price: Price) -> None:
-        self.X, self.labels, self.pool, self.price = X, labels, pool, price
+        self.X = X
+        self.labels = labels
+        self.pool = pool
+        self.price = price
         spaced = np.linspace(0, len(X) - 1, min(len(X), MAX_CANDIDATES)).astype(int)
         self.candidates = np.union1d(spaced, np.unique(labels, return_index=True)[1])
         self.gaps = {j: (X[self.candidates, j, None] - X[:, j]) ** 2 for j in pool}
@@ -64,7 +68,7 @@ class PrototypeSearch:
             value = self.price(len(powers), len(prototypes), errors)
             if best is not None and value >= best.value:
                 return best
-            best = Scheme(powers, prototypes, value)
+            best = Scheme(powers=powers, prototypes=prototypes, value=value)
             if not grow or errors == 0:
                 return best
             prototypes = np.append(prototypes, prototypes[0])[::-1].copy()
@@ -96,38 +100,51 @@ def _within_variance(values: Array, labels: Array) -> float:
 
 @compiled
 def _medoids(distances: Array, classes: Array, labels: Array) -> Array:
-    least, chosen = np.full(labels.max() + 1, np.inf), np.full(labels.max() + 1, -1)
+    least = np.full(labels.max() + 1, np.inf)
+    chosen = np.full(labels.max() + 1, -1)
     for c in range(len(classes)):
         total = 0.0
         for i in range(len(labels)):
             total += distances[c, i] if labels[i] == classes[c] else 0.0
         if total < least[classes[c]] or chosen[classes[c]] < 0:
-            least[classes[c]], chosen[classes[c]] = total, c
+            least[classes[c]] = total
+            chosen[classes[c]] = c
     return chosen[chosen >= 0]
 
 
 @compiled
 def _swap(distances: Array, classes: Array, labels: Array, prototypes: Array) -> int:
     """Replace one prototype at a time by the best candidate, in place. Returns the mistakes left."""
-    n, fewest, unchanged, slot = len(labels), len(labels) + 1, 0, 0
-    nearest, wrong = np.empty(n), np.empty(n, np.int64)
+    n = len(labels)
+    fewest = len(labels) + 1
+    unchanged = 0
+    slot = 0
+    nearest = np.empty(n)
+    wrong = np.empty(n, np.int64)
     while unchanged < len(prototypes):
-        nearest[:], wrong[:] = np.inf, 1
+        nearest[:] = np.inf
+        wrong[:] = 1
         for other in range(len(prototypes)):
             if other != slot:
-                row, own = distances[prototypes[other]], classes[prototypes[other]]
+                row = distances[prototypes[other]]
+                own = classes[prototypes[other]]
                 for i in range(n):
                     if row[i] <= nearest[i]:
                         # A tie is settled by row order, so here it counts as a mistake.
                         tied_wrong = row[i] == nearest[i] and wrong[i] == 1
-                        nearest[i], wrong[i] = row[i], tied_wrong or labels[i] != own
+                        nearest[i] = row[i]
+                        wrong[i] = tied_wrong or labels[i] != own
         unchanged += 1
         for c in range(len(classes)):
-            row, own, errors = distances[c], classes[c], 0
+            row = distances[c]
+            own = classes[c]
+            errors = 0
             for i in range(n):
                 mine = 1 if labels[i] != own and row[i] <= nearest[i] else 0
                 errors += mine | (wrong[i] if row[i] >= nearest[i] else 0)
             if errors < fewest:
-                fewest, prototypes[slot], unchanged = errors, c, 1
+                fewest = errors
+                prototypes[slot] = c
+                unchanged = 1
         slot = (slot + 1) % len(prototypes)
     return fewest

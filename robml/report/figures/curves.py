@@ -18,9 +18,11 @@ Styles = dict[str, dict[str, Any]]
 
 def _draw(axes: Axes, table: pd.DataFrame, results: Results, styles: Styles, legend: Legend) -> None:
     """A line for each method or, with a single noise dimension, a point. Bands if the table has intervals."""
-    single, repeats = len(results.config["noise"]["dims"]) == 1, results.config["splits"]["repeats"]
+    single = len(results.config["noise"]["dims"]) == 1
+    repeats = results.config["splits"]["repeats"]
     for place, method in enumerate(results.methods):
-        rows, style = table[table["method"] == method].sort_values("noise_dim"), styles[method]
+        rows = table[table["method"] == method].sort_values("noise_dim")
+        style = styles[method]
         if rows.empty:
             continue
         x = np.full(len(rows), place) if single else rows["noise_dim"].to_numpy()
@@ -76,10 +78,8 @@ def _certificate(axes: Axes, results: Results, dataset: str, legend: Legend) -> 
 def errors(folders: list[Results]) -> Figure:
     datasets = [(results, name) for results in folders for name in results.data]
     figure, grid = panels(len(datasets), 3, 3.7, 3.3 if len(datasets) > 1 else 3.9)
-    styles, legend = (
-        line_styles(list(dict.fromkeys(name for results in folders for name in results.methods))),
-        Legend(),
-    )
+    styles = line_styles(list(dict.fromkeys(name for results in folders for name in results.methods)))
+    legend = Legend()
     for axes, (results, name) in zip(grid, datasets, strict=True):
         _error_panel(axes, results, name, styles, legend)
         if len(folders) > 1:
@@ -98,7 +98,8 @@ def _medians(table: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def complexity(results: Results) -> Figure:
     figure, grid = panels(len(results.data), 3, 3.7, 3.4)
-    styles, legend = line_styles(results.methods), Legend()
+    styles = line_styles(results.methods)
+    legend = Legend()
     for axes, name in zip(grid, results.data, strict=True):
         trials = results.trials[(results.trials["dataset"] == name) & (results.trials["complexity"] > 0)]
         _draw(axes, _medians(trials, "complexity"), results, styles, legend)
@@ -117,7 +118,8 @@ def bounds(results: Results, dataset: str) -> Figure:
     # The most informative first, beside the errors that they limit.
     slack = (table["log10_value"] - np.log10(table["trivial"])).groupby(table["bound"]).median().sort_values()
     figure, grid = panels(len(slack) + 1, 4, 3.0, 2.4)
-    styles, legend = line_styles(results.methods), Legend()
+    styles = line_styles(results.methods)
+    legend = Legend()
     _error_panel(grid[0], results, dataset, styles, legend)
     for axes, name in zip(grid[1:], slack.index, strict=True):
         rows = table[(table["bound"] == name) & (table["status"] != "assumption_unmet")]
@@ -135,7 +137,8 @@ def bounds(results: Results, dataset: str) -> Figure:
         axes.set_ylim(*axes.get_ylim())
         axes.axhspan(limit, axes.get_ylim()[1], color="black", alpha=0.06, linewidth=0)
         axes.set_title(f"{name}\n{(rows['status'] == 'informative').mean():.0%} informative", fontsize=9)
-    repeats, delta = results.config["splits"]["repeats"], results.config["bounds"]["delta"]
+    repeats = results.config["splits"]["repeats"]
+    delta = results.config["bounds"]["delta"]
     caption = (
         f"Bounds at δ = {delta:g}: medians of n={repeats} splits unless marked. In the shaded part a bound is vacuous."
     )

@@ -22,9 +22,9 @@ def matrices(results: Results, dataset: str) -> Figure | None:
     if table.empty:
         return None
     methods = [method for method in results.methods if method in set(table["method"])]
-    cells = [(dim, method) for dim in sorted(set(table["noise_dim"])) for method in methods]
-    figure, grid = panels(len(cells), min(len(methods), 5), 2.7, 2.9, extra=0.5)
-    for axes, (dim, method) in zip(grid, cells, strict=True):
+    cases = [(dim, method) for dim in sorted(set(table["noise_dim"])) for method in methods]
+    figure, grid = panels(len(cases), min(len(methods), 5), 2.7, 2.9, extra=0.5)
+    for axes, (dim, method) in zip(grid, cases, strict=True):
         entries = table[(table["noise_dim"] == dim) & (table["method"] == method)]
         size = int(table.loc[table["noise_dim"] == dim, "row"].max()) + 1
         M = np.zeros((size, size))
@@ -73,6 +73,7 @@ def verdicts(claims: pd.DataFrame) -> Figure:
         axes.set_title(for_figure(dataset))
         axes.grid(False)
     legend = {name.replace("_", " "): Patch(color=color) for name, color in VERDICT_COLORS.items()}
-    dim, n = claims["noise_dim"].max(), claims["n"].min()
+    dim = claims["noise_dim"].max()
+    n = claims["n"].min()
     caption = f"Effects in points of test error at {dim} noise columns, each from n={n} splits or more."
     return finish(figure, caption, legend)

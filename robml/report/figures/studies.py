@@ -19,19 +19,24 @@ def _log_x(axes: Axes, ticks: Iterable[float], label: str) -> None:
 
 
 def sample_size(results: Results) -> Figure:
-    table, slopes = results.table("sample_size"), results.table("slopes")
-    kinds, caps = sorted(set(table["noise"])), sorted(set(table["cap"]))
+    table = results.table("sample_size")
+    slopes = results.table("slopes")
+    kinds = sorted(set(table["noise"]))
+    caps = sorted(set(table["cap"]))
     figure, grid = panels(2 * len(kinds), 2, 4.4, 3.1)
     legend: dict[str, Any] = {}
     for place, axes in enumerate(grid):
-        kind, (along, fixed) = kinds[place // 2], (("rows", "features"), ("features", "rows"))[place % 2]
+        kind = kinds[place // 2]
+        (along, fixed) = (("rows", "features"), ("features", "rows"))[place % 2]
         held = sorted(set(table[fixed]))[table[fixed].nunique() // 2]
         part = table[(table["noise"] == kind) & (table[fixed] == held) & (table["gap"] > 0)]
         for index, cap in enumerate(caps):
-            line, name = part[part["cap"] == cap], "no cap on d" if np.isinf(cap) else f"d ≤ {cap:g}"
+            line = part[part["cap"] == cap]
+            name = "no cap on d" if np.isinf(cap) else f"d ≤ {cap:g}"
             legend[name] = axes.errorbar(line[along], line["gap"], line["gap_se"], color=COLORS[index % 8], marker="o")
         if len(part):
-            x, rate = np.array([part[along].min(), part[along].max()]), -0.5 if along == "rows" else 0.5
+            x = np.array([part[along].min(), part[along].max()])
+            rate = -0.5 if along == "rows" else 0.5
             level = np.exp(np.mean(np.log(part["gap"]) - rate * np.log(part[along])))
             (legend["slope of Theorem 1"],) = axes.plot(x, level * x**rate, color="black", linestyle=":")
             log_y(axes)
@@ -46,11 +51,13 @@ def sample_size(results: Results) -> Figure:
 
 def lower_bound(results: Results) -> Figure:
     table = results.table("lower_bound")
-    rules, epsilon = sorted(set(table["rule"])), table["epsilon"].iloc[0]
+    rules = sorted(set(table["rule"]))
+    epsilon = table["epsilon"].iloc[0]
     figure, grid = panels(2 * len(rules), 2, 4.2, 2.8)
     legend: dict[str, Any] = {}
     for place, axes in enumerate(grid):
-        rule, column = rules[place // 2], ("failure_rate", "excess_risk")[place % 2]
+        rule = rules[place // 2]
+        column = ("failure_rate", "excess_risk")[place % 2]
         for index, (features, line) in enumerate(table[table["rule"] == rule].groupby("features")):
             (legend[f"D = {features}"],) = axes.plot(
                 line["pairs_per_vertex"], line[column], color=COLORS[index % 8], marker="o"
@@ -102,7 +109,8 @@ def weak_robustness(results: Results) -> Figure:
 def coverage(results: Results) -> Figure:
     table = results.table("coverage").sort_values("mean_value", ascending=False)
     figure, (rates, sizes) = panels(2, 2, 4.4, 0.24 * len(table) + 0.6)
-    y, colors = np.arange(len(table)), np.where(table["verdict"] == "violated", RED, BLUE)
+    y = np.arange(len(table))
+    colors = np.where(table["verdict"] == "violated", RED, BLUE)
     rates.hlines(y, table["ci_low"], table["ci_high"], color=colors)
     rates.scatter(table["violation_rate"], y, color=colors, s=14, zorder=3)
     rates.set_yticks(y, [f"{row.bound} ({row.violations}/{row.draws})" for row in table.itertuples()])

@@ -14,7 +14,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from robml.folder import replacing
 
-RED, BLUE, GREEN, GREY = "#d62728", "#1f4fc4", "#109448", "#7a7a7a"
+RED = "#d62728"
+BLUE = "#1f4fc4"
+GREEN = "#109448"
+GREY = "#7a7a7a"
 # As in Verma & Branson's Figure 1: unregularised dashed red, regularised solid blue, the identity solid grey.
 _PAPER: dict[str, dict[str, Any]] = {
     "euclidean": {"color": GREY, "linestyle": "-", "marker": "x"},

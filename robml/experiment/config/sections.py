@@ -87,7 +87,9 @@ def validated(model: type[Model], content: Any) -> Model:
 
 def _locate(model: type[BaseModel], location: tuple[Any, ...], content: Any) -> tuple[list[Any], type[BaseModel], str]:
     """The keys as the user wrote them, the section that holds the last, and that key's stated range."""
-    path, owner, rule = [], model, ""
+    path = []
+    owner = model
+    rule = ""
     section: type[BaseModel] | None = model
     for part in location:
         if isinstance(part, int) and section is not None and not isinstance(content, list | dict | tuple):
@@ -96,7 +98,8 @@ def _locate(model: type[BaseModel], location: tuple[Any, ...], content: Any) -> 
             path += [part] if isinstance(content, list) else []
             content = content[part] if isinstance(content, list) else content
         elif section is not None:
-            owner, field = section, section.model_fields.get(part)
+            owner = section
+            field = section.model_fields.get(part)
             path.append(part)
             content = content.get(part) if isinstance(content, dict) else None
             section, rule = (_section_in(field.annotation), field.description or "") if field else (None, "")

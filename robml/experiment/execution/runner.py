@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from robml.errors import InputError, RunError
-from robml.experiment.cluster import run_on_cluster
+from robml.experiment.execution.cluster import run_on_cluster
+from robml.experiment.execution.store import Store
+from robml.experiment.execution.tasks import Failure, Finished, Plan, Task
+from robml.experiment.execution.workers import run_locally
 from robml.experiment.identity import plain, versions
-from robml.experiment.local import run_locally
-from robml.experiment.store import Store
-from robml.experiment.tasks import Failure, Finished, Plan, Task
 from robml.folder import FORMAT, MANIFEST, NewerFormat, read_manifest, write_tables, write_text
 
 
@@ -56,11 +56,14 @@ class Observer:
 
 
 def survey(plan: Plan, folder: Path, fresh: bool) -> Tally:
-    store, tally, seen = Store(folder), Tally(), set()
+    store = Store(folder)
+    tally = Tally()
+    seen = set()
     for task in plan.tasks():
         if task.key not in seen:
             seen.add(task.key)
-            tally.trials, tally.fits = tally.trials + 1, tally.fits + task.fits
+            tally.trials = tally.trials + 1
+            tally.fits = tally.fits + task.fits
             if fresh or store.load(task.key) is None:
                 tally.missing.add(task.key)
                 tally.missing_fits += task.fits
@@ -86,11 +89,13 @@ def check_folder(plan: Plan, folder: Path) -> None:
 
 def execute(plan: Plan, store: Store, options: RunOptions, observer: Observer, client: Any = None) -> Tally:
     """Run the missing trials and replace the tables. The caller holds the store's lock."""
-    tally, started = survey(plan, store.folder, options.fresh), time.perf_counter()
+    tally = survey(plan, store.folder, options.fresh)
+    started = time.perf_counter()
     with ExitStack() as stack:
         observer.started(tally)
         stack.callback(observer.stopped)
-        setup, limit = replace(plan.setup(), paths=options.paths), plan.config.time_limit
+        setup = replace(plan.setup(), paths=options.paths)
+        limit = plan.config.time_limit
         tasks = _once_each(plan.tasks(), set(tally.missing))
         if client is not None:
             running = run_on_cluster(tasks, client, setup, limit, observer.tell)

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from robml.experiment.schema import BaseConfig
+from robml.experiment.config.sections import BaseConfig
 from robml.folder import Row
 
-Record = dict[str, Any]
+TaskOutput = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Task:
     key: str  # a hash of all that determines the record
     labels: Row  # where it stands in the tables
-    function: Callable[..., Record]  # called as function(shared, *arguments)
+    function: Callable[..., TaskOutput]  # called as function(shared, *arguments)
     arguments: tuple[Any, ...]
     fits: int = 1
 
@@ -36,7 +36,7 @@ class Setup:
     threads: int = 1
 
 
-Finished = tuple[Task, Record | Failure]
+Finished = tuple[Task, TaskOutput | Failure]
 
 
 class Plan(Protocol):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from robml.errors import InputError
-from robml.experiment.table_config import open_table
+from robml.experiment.config.keys import open_table
 from robml.folder import write_text
 from robml.shipped import shipped_tables
 from robml.text import for_terminal

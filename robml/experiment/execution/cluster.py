@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from robml.errors import InputError, RunError
-from robml.experiment.tasks import Failure, Finished, Record, Setup, Task
-from robml.experiment.worker import Worker
+from robml.experiment.execution.tasks import Failure, Finished, Setup, Task, TaskOutput
+from robml.experiment.execution.workers import Worker
 
 CONNECT_SECONDS = 5
 MAX_ATTEMPTS = 3
@@ -30,7 +30,7 @@ def connect(address: str) -> Any:
         ) from None
 
 
-def _run_on_worker(run: str, setup: bytes, time_limit: float | None, task: bytes) -> Record | Failure:
+def _run_on_worker(run: str, setup: bytes, time_limit: float | None, task: bytes) -> TaskOutput | Failure:
     place = (run, threading.get_ident())
     if place not in _children:
         _children[place] = Worker(pickle.loads(setup), time_limit)
@@ -57,10 +57,13 @@ def run_on_cluster(
         running[client.submit(_run_on_worker, run, sent, time_limit, pickle.dumps(task), key=key)] = (task, attempt)
 
     try:
-        threads, counted = None, 0.0
+        threads = None
+        counted = 0.0
         while True:
             if time.monotonic() > counted + 2:
-                before, threads, counted = threads, sum(client.nthreads().values()), time.monotonic()
+                before = threads
+                threads = sum(client.nthreads().values())
+                counted = time.monotonic()
                 if threads == 0 and before != 0:
                     tell("the cluster has no workers; waiting for `dask worker`")
             while len(running) < 4 * (threads or 1) and (task := next(tasks, None)):

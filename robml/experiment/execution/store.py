@@ -10,15 +10,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from robml.errors import InputError, RunError
+from robml.experiment.execution.tasks import TaskOutput
 from robml.experiment.identity import plain
-from robml.experiment.tasks import Record
 
 STORE = ".trials"
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.root = folder, folder / STORE
+        self.folder = folder
+        self.root = folder / STORE
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -43,7 +44,7 @@ class Store:
     def _path(self, key: str) -> str:
         return f"{self.root}/{key[:2]}/{key}.json"
 
-    def load(self, key: str) -> Record | None:
+    def load(self, key: str) -> TaskOutput | None:
         """None if it is absent or damaged."""
         try:
             with open(self._path(key), "rb") as file:
@@ -53,7 +54,7 @@ class Store:
         body = content[len(_wrapped(key, b"")) - 1 : -1]
         return json.loads(body) if content == _wrapped(key, body) else None
 
-    def save(self, key: str, record: Record) -> None:
+    def save(self, key: str, record: TaskOutput) -> None:
         path = self._path(key)
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -1,0 +1,55 @@
+"""What a fitted learner tells the bounds and the runner about itself, so that neither asks for its class."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from robml.learners.kernels import FeatureMap
+from robml.numerics import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """What a fitted estimator lets the bounds use. A bound that needs an absent entry is `not_applicable`.
+
+    Parameters
+    ----------
+    L : ndarray of shape (n_outputs, n_inputs), optional
+        The linear part of `transform`. Without it, robml measures whether `transform` is linear.
+    center : ndarray of shape (n_features,), optional
+        The training mean.
+    feature_map : FeatureMap, optional
+        φ, if L acts on φ(x) and not on x.
+    similarity : bool, default=False
+        Whether rows are compared by inner products, not by distances.
+    complexity_cap : float, optional
+        A limit on ‖M‖_F² that was fixed before the fit.
+    network : callable, optional
+        From rows to the scores of the two-layer networks of Verma & Branson's Lemma 6.
+    selected : dict of int to float, optional
+        If the learner selects columns: the positions that it kept and their weights, heaviest first.
+    prototypes : PrototypeClassifier, optional
+        The classifier that the `compression` bound is about.
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_iris
+    >>> robml.ClippedMetric(max_complexity=2).fit(*load_iris(return_X_y=True)).offer().complexity_cap
+    2.0
+    """
+
+    L: Array | None = None
+    center: Array | None = None
+    feature_map: FeatureMap | None = None
+    similarity: bool = False
+    complexity_cap: float | None = None
+    network: Callable[[Array], Array] | None = None
+    selected: dict[int, float] | None = None
+    prototypes: Any = None
+
+
+def offer_of(estimator: Any) -> Offer:
+    """An estimator from another library offers nothing but its methods."""
+    found = estimator.offer() if callable(getattr(estimator, "offer", None)) else None
+    return found if isinstance(found, Offer) else Offer()
