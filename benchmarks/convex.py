@@ -8,8 +8,8 @@ import scipy.sparse
 
 from benchmarks.tools import alone, timed, verdict
 from robml import PairMetric, TripletMetric
-from robml.certificate.evidence import Rows
-from robml.experiment.config.keys import open_table
+from robml.datasets.keys import open_table
+from robml.evaluation.splitters import Rows
 from robml.learners.penalties import NORMS
 
 SIZES = {"pairs": (50, 70, 100, 140, 200, 280, 351), "triplets": (28, 32, 36, 40, 46, 52)}
@@ -21,7 +21,7 @@ START_UP = 5
 def _rows(n: int) -> Rows:
     table = open_table({"path": "ionosphere"})
     X = table.X[:, np.ptp(table.X, axis=0) > 0]
-    return Rows(((X - X.mean(axis=0)) / X.std(axis=0))[:n], table.codes[:n])
+    return Rows(((X - X.mean(axis=0)) / X.std(axis=0))[:n], table.y[:n])
 
 
 def _with_cvxpy(loss: str, norm: str, n: int) -> tuple[float, float]:

@@ -12,8 +12,8 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from benchmarks.tools import DATASETS, alone, as_good, knn_error, lmnn_objective, split_of, timed, verdict
 from robml import ITML, LMNN, SparseMetric
 from robml.api import make_plan
-from robml.certificate.evidence import Rows
-from robml.experiment.sampling import Parts
+from robml.evaluation.splitters import Rows
+from robml.experiment.trial import Parts
 from robml.learners.peers import metric_learn
 from robml.numerics import Array
 
@@ -23,7 +23,7 @@ CASES = list(itertools.product(DATASETS, (0, 50, 500)))
 def mlpack_lmnn(train: Rows) -> Array:
     import mlpack
 
-    return mlpack.lmnn(input_=train.X.copy(), labels=train.codes.copy(), k=3, optimizer="lbfgs")["output"].T
+    return mlpack.lmnn(input_=train.X.copy(), labels=train.y.copy(), k=3, optimizer="lbfgs")["output"].T
 
 
 @cache
@@ -33,7 +33,7 @@ def _metric_learn_lmnn(name: str, noise_dim: int) -> tuple[float, Array]:
 
 
 def _metric_learn_itml(ours: ITML, train: Rows, columns: Any = slice(None)) -> tuple[float, Array]:
-    signs = np.where(train.codes[ours.pairs_[:, 0]] == train.codes[ours.pairs_[:, 1]], 1, -1)
+    signs = np.where(train.y[ours.pairs_[:, 0]] == train.y[ours.pairs_[:, 1]], 1, -1)
     peer = metric_learn.ITML(max_iter=ours.max_iter, tol=ours.tol)
     seconds, _ = timed(peer.fit, train.X[:, columns][ours.pairs_], signs, bounds=ours.bounds_)
     return seconds, peer.components_
@@ -73,7 +73,7 @@ def lmnn() -> None:
 
 def _itml_objective(L: Array, ours: ITML, train: Rows) -> float:
     first, second = ours.pairs_.T
-    similar = train.codes[first] == train.codes[second]
+    similar = train.y[first] == train.y[second]
     ratios = np.sum(((train.X[first] - train.X[second]) @ L.T) ** 2, axis=1) / np.where(similar, *ours.bounds_)
     broken = ratios[(ratios > 1) == similar]
     return float(np.sum(L * L) - 2 * np.linalg.slogdet(L)[1] - len(L) + np.sum(broken - np.log(broken) - 1))
@@ -131,7 +131,7 @@ def sparse() -> None:
             parts = split_of(name, 500, split)
             mean = parts.train.X.mean(axis=0)
             scale = parts.train.X.std(axis=0) + 1e-300
-            train, test = (Rows((rows.X - mean) / scale, rows.codes) for rows in (parts.train, parts.test))
+            train, test = (Rows((rows.X - mean) / scale, rows.y) for rows in (parts.train, parts.test))
             fits = [timed(learner.fit, *train) for learner in (SparseMetric(), NeighborhoodComponentsAnalysis())]
             rows.append([(seconds, knn_error(fit.components_, train, test)) for seconds, fit in fits])
         ours, theirs = np.mean(rows, axis=0)

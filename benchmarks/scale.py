@@ -10,7 +10,7 @@ import numpy as np
 import robml
 from benchmarks.peers import mlpack_lmnn
 from benchmarks.tools import alone, as_good, knn_error, lmnn_objective, synthetic, verdict
-from robml.certificate.evidence import Rows
+from robml.evaluation.splitters import Rows
 from robml.numerics import Array
 from robml.numerics.threads import THREADS_VARIABLE
 
@@ -85,7 +85,7 @@ def letter() -> None:
 
     table = rdata.read_rda(os.environ[LETTER_VARIABLE])["LetterRecognition"]
     X = table.iloc[:, 1:].to_numpy(float)
-    codes = table.iloc[:, 0].cat.codes.to_numpy(np.int64)
+    codes = table.iloc[:, 0].cat.y.to_numpy(np.int64)
     train = Rows(X[:16_000], codes[:16_000])
     test = Rows(X[16_000:], codes[16_000:])
     print(f"the Euclidean metric: error {knn_error(np.eye(16), train, test):.4f}")

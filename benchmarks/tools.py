@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from robml.certificate.evidence import Rows
-from robml.experiment.config.keys import open_table
-from robml.experiment.sampling import Draw, Parts, draw_parts
+from robml.datasets.keys import open_table
+from robml.evaluation.splitters import Rows
+from robml.experiment.trial import Draw, Parts, draw_parts
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors
 
@@ -22,7 +22,7 @@ DATASETS = ("iris", "wine", "ionosphere")
 
 def split_of(name: str, noise_dim: int, split: int = 0) -> Parts:
     """The rows that the shipped noise configs use."""
-    return draw_parts(open_table({"path": name}), Draw("", 0, split, 0.1, 0.2, False, noise_dim, "wishart", 1.0, False))
+    return draw_parts(open_table({"path": name}), Draw(split=split, noise_dim=noise_dim, kind="wishart"))
 
 
 def synthetic(n_rows: int, n_features: int) -> tuple[Rows, Rows]:
@@ -63,7 +63,7 @@ def alone(work: Callable[..., Result], *arguments: Any, limit: float | None = No
 
 
 def knn_error(L: Array, train: Rows, test: Rows) -> float:
-    return float(np.mean(NearestNeighbors(train.X @ L.T, train.codes, 3).predict(test.X @ L.T) != test.codes))
+    return float(np.mean(NearestNeighbors(train.X @ L.T, train.y, 3).predict(test.X @ L.T) != test.y))
 
 
 def lmnn_objective(L: Array, train: Rows) -> float:

@@ -11,10 +11,22 @@ __version__ = "0.1.0"
 _PATHS = [
     *(algorithm.path for algorithm in ALGORITHMS.values()),
     "robml.api.run",
-    "robml.certificate.table.certify",
+    "robml.certificate.certify.certify",
+    "robml.certificate.moves.knn_radius",
+    "robml.certificate.progressive.ProgressiveClassifier",
+    "robml.datasets.public.Table",
+    "robml.datasets.public.read_table",
     "robml.errors.InputError",
     "robml.learners.base.MetricLearner",
     "robml.learners.offer.Offer",
+    "robml.learners.tuples.FromQuadruplets",
+    "robml.learners.tuples.FromTriplets",
+    "robml.learners.tuples.FromPairs",
+    "robml.model.storage.load",
+    "robml.model.model.Model",
+    "robml.api.fit",
+    "robml.learners.predictors.MetricRegressor",
+    "robml.learners.predictors.MetricClassifier",
     "robml.learners.solvers.solution.Outcome",
     "robml.learners.solvers.solution.Solution",
 ]
@@ -23,22 +35,39 @@ _EXPORTS = {name: module for module, _, name in (path.rpartition(".") for path i
 if TYPE_CHECKING:
     # For editors and type checkers, which do not run `__getattr__`.
     from robml import bounds as bounds
+    from robml.api import fit as fit
     from robml.api import run as run
-    from robml.certificate.table import certify as certify
+    from robml.certificate.certify import certify as certify
+    from robml.certificate.moves import knn_radius as knn_radius
+    from robml.certificate.progressive import ProgressiveClassifier as ProgressiveClassifier
+    from robml.datasets.public import Table as Table
+    from robml.datasets.public import read_table as read_table
     from robml.errors import InputError as InputError
+    from robml.learners.auto import AutoMetric as AutoMetric
     from robml.learners.base import MetricLearner as MetricLearner
     from robml.learners.clipped import ClippedMetric as ClippedMetric
     from robml.learners.euclidean import Euclidean as Euclidean
     from robml.learners.itml import ITML as ITML
     from robml.learners.lmnn import LMNN as LMNN
+    from robml.learners.local import LocalMetric as LocalMetric
+    from robml.learners.nca import NCA as NCA
     from robml.learners.net import NetMetric as NetMetric
     from robml.learners.offer import Offer as Offer
+    from robml.learners.online import OnlineMetric as OnlineMetric
     from robml.learners.pair import PairMetric as PairMetric
+    from robml.learners.predictors import MetricClassifier as MetricClassifier
+    from robml.learners.predictors import MetricRegressor as MetricRegressor
     from robml.learners.prototypes import PrototypeClassifier as PrototypeClassifier
     from robml.learners.solvers.solution import Outcome as Outcome
     from robml.learners.solvers.solution import Solution as Solution
     from robml.learners.sparse import SparseMetric as SparseMetric
     from robml.learners.triplet import TripletMetric as TripletMetric
+    from robml.learners.tuples import FromPairs as FromPairs
+    from robml.learners.tuples import FromQuadruplets as FromQuadruplets
+    from robml.learners.tuples import FromTriplets as FromTriplets
+    from robml.learners.worst_case import WorstCaseMetric as WorstCaseMetric
+    from robml.model.model import Model as Model
+    from robml.model.storage import load as load
 else:
     __all__ = ["__version__", "bounds", *_EXPORTS]
 

@@ -1,10 +1,8 @@
-"""A whole run, from a config to its tables and figures: for the command line and for notebooks."""
+"""A whole run, and a whole fit: for the command line and for notebooks."""
 
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +11,20 @@ import pandas as pd
 from robml.errors import InputError, suggest
 from robml.experiment.config.keys import ExperimentConfig
 from robml.experiment.config.loading import load_source
-from robml.experiment.config.sections import validated
 from robml.experiment.execution.cluster import connect
 from robml.experiment.execution.runner import Observer, RunOptions, Tally, check_folder, execute
 from robml.experiment.execution.store import Store
 from robml.experiment.execution.tasks import Plan
 from robml.experiment.plan import ExperimentPlan
+from robml.experiment.shipping import fit_model, method_keys, plan_fit
 from robml.learners.arguments import check_count
+from robml.learners.progress import telling
+from robml.model.model import Model
 from robml.report.results import Results
 from robml.report.writing import write_derived
 from robml.studies import STUDIES
 from robml.studies.base import StudyPlan
+from robml.validation import validated
 
 ConfigLike = str | Path | Mapping[str, Any]
 
@@ -42,8 +43,6 @@ class Tables(dict[str, pd.DataFrame]):
 def make_plan(config: ConfigLike, overrides: Sequence[str] = ()) -> Plan:
     """Read and check everything. Nothing is fitted or written."""
     source = load_source(config, overrides)
-    # Last, so that a user's file cannot hide an installed package.
-    sys.path += [path for folder in (*source.folders, Path.cwd()) if (path := str(folder.resolve())) not in sys.path]
     try:
         study = source.content.get("study")
         if study is None:
@@ -67,12 +66,15 @@ def run_plan(plan: Plan, folder: Path, options: RunOptions, observer: Observer) 
     with ExitStack() as stack:
         client = stack.enter_context(connect(options.scheduler)) if options.scheduler else None
         stack.enter_context(store.locked())
-        tally = execute(plan, store, replace(options, paths=[path for path in sys.path if path]), observer, client)
-        from robml.report.figures import draw_folder  # matplotlib is slow to load, and a refused run needs none
+        tally = execute(plan, store, options, observer, client)
+        # matplotlib is slow to load, and a refused run needs none.
+        from robml.report.figures import draw_folder
+        from robml.report.page import write_page
 
         results = Results(folder)
         write_derived(results)
         draw_folder(results)
+        write_page(results)
     return results, tally
 
 
@@ -86,9 +88,42 @@ def run(
     fail_fast: bool = False,
     scheduler: str | None = None,
 ) -> Tables:
-    """Run a config, given as a path, a shipped name or a dict, as `robml run` does, and return its tables.
+    """Run a config as `robml run` does, and return its tables.
 
-    Bad input raises `robml.InputError`. Failed trials give a warning, and rows with the status "failed".
+    Parameters
+    ----------
+    config : str, Path or dict
+        A YAML file, a shipped name, or the keys themselves. There, `dataset`, or its `path`, may be a DataFrame.
+    out : str or Path, optional
+        The results folder. The default is results/<name>.
+    overrides : list of str
+        Changed keys, as `--set` takes them: "splits.repeats=5".
+    jobs : int, optional
+        Worker processes. The default is one for each core.
+    fresh : bool, default=False
+        Discard the stored trials.
+    fail_fast : bool, default=False
+        Stop at the first trial that fails.
+    scheduler : str, optional
+        The address of a Dask scheduler.
+
+    Returns
+    -------
+    Tables
+        DataFrames by name, as `tables["summary"]` or `tables.summary`; `tables.folder` holds the files. Failed trials
+        give a warning, and rows with the status "failed".
+
+    Raises
+    ------
+    InputError
+        If the config or a table cannot be used.
+
+    Examples
+    --------
+    >>> import tempfile, robml
+    >>> config = {"dataset": "iris", "splits": {"folds": 3}, "methods": ["identity"]}
+    >>> len(robml.run(config, tempfile.mkdtemp(), jobs=1).results)
+    3
     """
     if jobs is not None:
         check_count("jobs", jobs)
@@ -103,3 +138,68 @@ def run(
     tables = Tables({name: results.table(name) for name in [*plan.columns(), *([] if results.study else ["summary"])]})
     tables.folder = results.folder
     return tables
+
+
+def fit(
+    table: Any,
+    label: Any = None,
+    method: Any = "auto",
+    holdout: float = 0.2,
+    *,
+    scores: Sequence[str] | None = None,
+    seed: int = 0,
+    verbose: bool = False,
+    **table_keys: Any,
+) -> Model:
+    """Fit a model on a table, and score and certify it on rows that it never saw.
+
+    Parameters
+    ----------
+    table : str, Path or DataFrame
+        A file in any format that robml reads, the name of a shipped table, or a table in memory.
+    label : str or int, optional
+        The column to predict. The default is the last.
+    method : str, dict or estimator, default="auto"
+        One of robml's learners: by name, as a config's method, or as an estimator. "auto" is `AutoMetric` with the
+        head that suits it; the others are followed by 3-NN.
+    holdout : float, default=0.2
+        The share of rows, or of groups, that is held out. With 0 the model sees every row, and has a
+        cross-validated estimate and no certificate.
+    scores : list of str, optional
+        As in a config. The default is error, or R².
+    seed : int, default=0
+        The seed of the split and of the fit. Trying seeds until the certificate pleases voids it.
+    verbose : bool, default=False
+        Print each stage as it starts.
+    **table_keys
+        The keys of a config's `dataset`, such as `group`, `time`, `task` or `drop`.
+
+    Returns
+    -------
+    Model
+        Print it for its scores and certificate in words.
+
+    Raises
+    ------
+    InputError
+        If the table or the method cannot be used.
+
+    Examples
+    --------
+    >>> import robml
+    >>> model = robml.fit("wine")
+    >>> model.scores["error"] <= model.certificate["value"].item() < 0.25
+    True
+    """
+    content = {
+        "name": "model",
+        "dataset": {"path": table, "label": label, **table_keys},
+        "methods": [method_keys(method)],
+        "scores": scores,
+        "seed": seed,
+    }
+    plan = plan_fit(content, [Path()], None, holdout)
+    for remark in plan.remarks():
+        warnings.warn(remark, stacklevel=2)
+    with telling(verbose):
+        return fit_model(plan, lambda text: warnings.warn(text, stacklevel=4))

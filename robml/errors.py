@@ -5,11 +5,23 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Something the user gave cannot be used. The command line exits with status 2."""
+    """Something the user gave cannot be used. The command line exits with status 2.
+
+    Examples
+    --------
+    >>> import robml
+    >>> robml.read_table("absent.csv")
+    Traceback (most recent call last):
+    robml.errors.InputError: absent.csv: no such file
+    """
 
 
 class RunError(RuntimeError):
     """A run stopped early; finished trials are kept. The command line exits with status 1."""
+
+
+class FontWarning(UserWarning):
+    """A name has letters that no installed font can draw."""
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -4,15 +4,17 @@ import csv
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from robml.errors import InputError, RunError
+from robml.errors import InputError
+from robml.ownership import replacing
 from robml.text import for_spreadsheet
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 Row = dict[str, Any]
 
@@ -23,7 +25,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_text(encoding="utf-8"))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{folder} is not a results folder: it has no {MANIFEST}") from None
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
     version = manifest.get("format") if isinstance(manifest, dict) else None
     if not isinstance(version, int) or version < 1:
@@ -37,29 +39,15 @@ class NewerFormat(InputError):
     """A later release wrote the folder."""
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which takes the place of `path` only if nothing goes wrong."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        yield draft
-        draft.replace(path)
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
-    finally:
-        if os.path.isfile(draft):
-            draft.unlink()
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
+def write_text(path: Path, text: str, force: bool = False) -> None:
+    with replacing(path, force=force) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 def write_tables(folder: Path, columns: dict[str, list[str]], rows: Iterable[tuple[str, Row]]) -> None:
     """Stream rows into `<table>.csv`. No table is replaced until all are written."""
     with ExitStack() as drafts, ExitStack() as files:
-        paths = {table: drafts.enter_context(replacing(folder / f"{table}.csv")) for table in columns}
+        paths = {table: drafts.enter_context(replacing(folder / f"{table}.csv", columns[table])) for table in columns}
         writers = {}
         for table, names in columns.items():
             file = files.enter_context(paths[table].open("w", newline="", encoding="utf-8", errors="backslashreplace"))
@@ -77,3 +65,18 @@ def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.12g}"
     return for_spreadsheet(value) if isinstance(value, str) else value
+
+
+# What a run may leave, besides its plan's own tables.
+OPTIONAL_TABLES = ("results", "bounds", "matrices", "predictions", "resamples", "columns", "summary")
+REPORT_FILES = ("comparisons.csv", "claims.csv", "tables.md", "tables.tex")
+REPORT_PAGE = "report.html"
+FIGURE_NAME = re.compile(r"(errors|complexity|claims|(bounds|matrices|columns)(_\d+)?)\.(png|pdf)")
+
+
+def relative(path: Path, start: Path) -> str:
+    """Or absolute, between two drives of Windows."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return str(path)

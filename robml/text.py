@@ -5,6 +5,7 @@ import re
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Quotes in front count too, so that guarding can be undone exactly.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+_NUMBER = re.compile(r"[+-][0-9]+(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _LATEX = {
     **{mark: "\\" + mark for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -15,6 +16,7 @@ _LATEX = {
     "|": r"\textbar{}",
     "[": "{[}",
     "*": "{*}",
+    "²": r"\textsuperscript{2}",
 }
 
 
@@ -27,7 +29,8 @@ def one_line(text: str) -> str:
 
 
 def for_spreadsheet(text: str) -> str:
-    return "'" + text if _FORMULA.match(text) else text
+    """A plain number, such as the class -1, is no formula."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def from_spreadsheet(text: str) -> str:

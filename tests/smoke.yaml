@@ -12,3 +12,7 @@ sample_size: {rows: [20, 40], features: [4, 8], repeats: 2, fresh_rows: 500}
 lower_bound: {features: [7], pairs_per_vertex: [1, 8], repeats: 3}
 weak_robustness: {rows: [20, 40], test_samples: 10, repeats: 1}
 coverage: {draws: 4, rows: 40}
+coverage_line: {draws: 3, rows: 400}
+beyond: {splits.repeats: 2, noise.dims: [0, 10], dataset: iris}
+certified_error: {datasets: [iris], radii: [0, 0.2], repeats: 1}
+rows_needed: {noise: [2, 8], rows: [16, 64], repeats: 2, test_rows: 100}

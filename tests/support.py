@@ -26,6 +26,11 @@ LEARNERS = [
     robml.ClippedMetric,
     robml.NetMetric,
     robml.SparseMetric,
+    robml.NCA,
+    robml.AutoMetric,
+    robml.WorstCaseMetric,
+    robml.LocalMetric,
+    robml.OnlineMetric,
 ]
 
 

@@ -25,10 +25,10 @@ def test_runs_and_draws(name, tmp_path):
     assert "Warning" not in result.stderr
     folder = tmp_path / "results" / name
     manifest = json.loads((folder / "run.json").read_text())
-    assert (manifest["format"], manifest["trials"]["failed"]) == (1, 0)
+    assert (manifest["format"], manifest["trials"]["failed"]) == (2, 0)
     assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.pdf"))) > 0
     if "study" in manifest:
-        assert len(pd.read_csv(folder / f"{name}.csv")) > 1
+        assert len(pd.read_csv(folder / f"{manifest['study']}.csv")) > 1
         return
     for table, columns in COLUMNS.items():
         assert set(columns.split()) <= set(pd.read_csv(folder / f"{table}.csv").columns)

@@ -1,10 +1,11 @@
 """Bounds from rows that the certified object does not depend on."""
 
 import math
+from dataclasses import replace
 
 from robml.bounds.inputs import at_most, checked
 from robml.bounds.record import Bound, log
-from robml.bounds.tails import clopper_pearson, kl_limit, log_choose
+from robml.bounds.tails import bet, clopper_pearson, kl_limit, log_choose
 from robml.errors import InputError
 
 MAX_ROWS = 10**15
@@ -18,7 +19,10 @@ def _check_rows(rows: int, least: int) -> None:
 
 @checked
 def holdout_knn(*, rows: int, errors: int, classes: int = 2, candidates: int = 1, delta: float = 0.05) -> Bound:
-    """Clopper and Pearson's limit: the error of k-NN, or of any classifier, from held-out rows."""
+    """Clopper and Pearson's limit: the error of k-NN, or of any classifier, from held-out rows.
+
+    value = CP(errors, rows, δ/candidates): the largest p with P(Binomial(rows, p) ≤ errors) ≥ δ/candidates.
+    """
     _check_rows(rows, 1)
     at_most("errors", errors, rows, "rows")
     value = clopper_pearson(errors, rows, math.log(delta) - math.log(candidates))
@@ -35,7 +39,10 @@ def holdout_knn(*, rows: int, errors: int, classes: int = 2, candidates: int = 1
 def holdout_pair(
     *, rows: int, empirical: float, loss_bound: float = 1.0, candidates: int = 1, delta: float = 0.05
 ) -> Bound:
-    """Hoeffding's U-statistic bound, in its kl form: a bounded pair risk, from all pairs of held-out rows."""
+    """Hoeffding's U-statistic bound, in its kl form: a bounded pair risk, from all pairs of held-out rows.
+
+    value = B·kl⁺(Û/B, ln(candidates/δ)/⌊rows/2⌋), where kl⁺(q, c) is the largest p with kl(q ‖ p) ≤ c.
+    """
     _check_rows(rows, 2)
     at_most("empirical", empirical, loss_bound, "loss_bound")
     value = loss_bound * kl_limit(empirical / loss_bound, (math.log(candidates) - math.log(delta)) / (rows // 2))
@@ -52,7 +59,10 @@ def holdout_pair(
 def holdout_triplet(
     *, rows: int, empirical: float, loss_bound: float = 1.0, candidates: int = 1, delta: float = 0.05
 ) -> Bound:
-    """Hoeffding's U-statistic bound, in its kl form: a bounded triplet risk, from all triples of held-out rows."""
+    """Hoeffding's U-statistic bound, in its kl form: a bounded triplet risk, from all triples of held-out rows.
+
+    value = (B/3)·kl⁺(3Û/B, ln(candidates/δ)/⌊rows/3⌋).
+    """
     _check_rows(rows, 3)
     # At most two of a triple's six orders are admissible.
     top = loss_bound / 3
@@ -71,7 +81,11 @@ def holdout_triplet(
 def compression(
     *, rows: int, features: int, columns: int, prototypes: int, errors: int, classes: int = 2, delta: float = 0.05
 ) -> Bound:
-    """Sample compression, beyond the papers: the error of a PrototypeClassifier, from its training rows alone."""
+    """Sample compression, beyond the papers: the error of a PrototypeClassifier, from its training rows alone.
+
+    value = CP(errors, n − k, δ/N), with N = s(s + 1)·k(k + 1)·C(D, s)·C(n, k)·2^(5(s − 1)) descriptions. It pays for
+    no step that was fitted on the same rows before, such as a metric.
+    """
     _check_rows(rows, 1)
     at_most("columns", columns, features, "features")
     at_most("prototypes", prototypes, rows, "rows")
@@ -94,3 +108,58 @@ def compression(
         trivial=1 - 1 / classes,
         note=note,
     )
+
+
+def _from_value(name: str, quantity: str, empirical: float, value: float, trivial: float) -> Bound:
+    return Bound(name=name, quantity=quantity, empirical=empirical, log_gap=log(value - empirical), trivial=trivial)
+
+
+@checked
+def holdout_group(
+    groups: int, empirical: float, *, classes: int = 2, candidates: int = 1, delta: float = 0.05
+) -> Bound:
+    """Hoeffding's inequality in its kl form: the error on a random row of a new group, from held-out groups.
+
+    value = kl⁺(e, ln(candidates/δ)/G), for e the mean of the G groups' own error rates.
+    """
+    at_most("empirical", empirical, 1.0, "an error rate's limit")
+    value = kl_limit(empirical, (math.log(candidates) - math.log(delta)) / groups)
+    return _from_value("holdout_group", "group_error", empirical, value, 1 - 1 / classes)
+
+
+@checked
+def holdout_verification(rows: int, empirical: float, *, candidates: int = 1, delta: float = 0.05) -> Bound:
+    """The error of "same class if the distance is below a threshold", from all pairs of held-out rows.
+
+    value = min(kl⁺(Û, ln(1/δ)/m), CP(⌈mÛ⌉, m, δ/e)), with m = ⌊rows/2⌋: Hoeffding's and Bentkus's limits. The
+    threshold must be fixed without those rows.
+    """
+    _check_rows(rows, 2)
+    at_most("empirical", empirical, 1.0, "an error rate's limit")
+    m = rows // 2
+    log_delta = math.log(delta) - math.log(candidates)
+    # mÛ is a ratio of whole numbers, and rounding must not lift it past one.
+    errors = math.ceil(m * empirical * (1 - 1e-14))
+    value = min(kl_limit(empirical, -log_delta / m), clopper_pearson(errors, m, log_delta - 1))
+    return _from_value("holdout_verification", "verification_error", empirical, value, 0.5)
+
+
+@checked
+def holdout_robust(rows: int, errors: int, *, classes: int = 2, delta: float = 0.05) -> Bound:
+    """Clopper and Pearson's limit: k-NN's error under any move of a row up to a radius fixed in advance.
+
+    value = CP(errors, rows, δ), where a held-out row is an error if it is wrong or its `knn_radius` is no larger.
+    """
+    bound = holdout_knn(rows=rows, errors=errors, classes=classes, delta=delta)
+    return replace(bound, name="holdout_robust", quantity="knn_error_under_moves")
+
+
+@checked
+def progressive(rows: int, errors: int, *, classes: int = 2, delta: float = 0.05) -> Bound:
+    """Progressive validation: the error of one fit drawn at random from a sequence, each scored on later rows.
+
+    value = bet(errors, rows, δ), where `rows` counts only the scored rows. It is not about a refit on all rows.
+    """
+    _check_rows(rows, 1)
+    at_most("errors", errors, rows, "rows")
+    return _from_value("progressive", "progressive_error", errors / rows, bet(errors, rows, delta), 1 - 1 / classes)

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar, cast
@@ -64,6 +65,25 @@ INPUTS = {
     "fourth_powers": Input("The sum of fourth powers over the sample that the theorem names."),
     "prior": Input("μ_d, the prior weight of this d. Default: 1/(d(d + 1)).", 1e-300, 1.0),
     "activation_slope": _positive("κ, the Lipschitz constant of the activation."),
+    "baseline": Input("The loss of the best constant answer, which an informative bound must beat."),
+    "groups": _count("G, the number of held-out groups.", high=1e15),
+    "loss": Input("g in Eq. 9. For another, give its constants.", choices=("hinge", "logistic")),
+    "loss_slope": _positive("U, the Lipschitz constant of g."),
+    "loss_at_zero": _positive("g₀, the largest loss at M = 0: g(−1)."),
+    "regions": _count("P, the number of regions, fixed in advance, that each have their own metric."),
+    "mixture_slope": Input("κ, the Lipschitz constant (ℓ2 to ℓ1) of the weights of a mixture of metrics."),
+    "slack": _positive("ITML's gamma, the weight of its slack variables."),
+    "dissimilar": _count("N, ITML's number of pairs from different classes.", 0),
+    "prior_norm": _positive("‖M₀‖₂, the largest eigenvalue of the prior."),
+    "certificate": Input("V, a certificate on the source distribution."),
+    "density_ratio": Input("W: no input is more than W times as likely in the target as in the source.", 1.0),
+    "label_shift": Input("λ: given the input, each label keeps at least 1 − λ of its chance.", 0.0, 1.0),
+    "target_rows": _count("n′, the number of unlabelled rows from the target."),
+    "step": _positive("c, the cap on a step of the online learner."),
+    "longest": Input("The largest ‖x₁ − x₂‖ in the stream."),
+    "threshold": Input("b*, the comparator's threshold.", 1.0),
+    "total_loss": Input("Σℓ*, the comparator's summed hinge loss."),
+    "move": Input("r, how far a row may move."),
     "weight_sum": Input("W, which limits the sum of the diagonal."),
 }
 
@@ -86,21 +106,26 @@ def check_input(name: str, value: Any) -> None:
 
 
 def checked(function: Function) -> Function:
-    """Refuse a keyword argument that is outside its range."""
-    optional = {name for name, p in inspect.signature(function).parameters.items() if p.default is None}
+    """Refuse an argument that is outside its range. If `empirical` is left out, the result is marked as a gap."""
+    signature = inspect.signature(function)
+    optional = {name for name, parameter in signature.parameters.items() if parameter.default is None}
 
     @wraps(function)
-    def call(**inputs: Any) -> Any:
+    def call(*leading: Any, **inputs: Any) -> Any:
+        inputs = signature.bind(*leading, **inputs).arguments if leading else inputs
         for name, value in inputs.items():
             if name in INPUTS and not (value is None and name in optional):
                 check_input(name, value)
-        return function(**inputs)
+        result = function(**inputs)
+        if "empirical" in signature.parameters and "empirical" not in inputs:
+            return replace(result, gap_only=True)
+        return result
 
     return cast(Function, call)
 
 
 def at_most(name: str, value: float, limit: float, limit_name: str) -> None:
-    if value > limit * (1 + 1e-9 * isinstance(value, float)):
+    if value > (limit * (1 + 1e-9) if isinstance(value, float) else limit):
         raise InputError(f"{name} must be at most {limit_name} ({limit:g}); got {value:g}")
 
 

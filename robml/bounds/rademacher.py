@@ -1,4 +1,10 @@
-"""Verma & Branson's bounds, for losses in [0, 1]. They state rates; the constants are derived in docs/bounds.md."""
+"""Verma & Branson's bounds, for losses in [0, 1]. They state rates; the constants are derived in docs/bounds.md.
+
+References
+----------
+N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics. Advances in Neural Information
+Processing Systems 28, 2015. arXiv:1505.02729.
+"""
 
 import math
 
@@ -36,7 +42,10 @@ def _bound(name: str, quantity: str, empirical: float, log_gap: float, note: str
 def dimension(
     *, pairs: int, features: int, radius: float, slope: float = 1.0, empirical: float = 0.0, delta: float = 0.05
 ) -> Bound:
-    """Verma & Branson, Theorem 1: the clipped pair risk of any M with σ_max ≤ 1, for inputs within a radius."""
+    """Verma & Branson, Theorem 1: the clipped pair risk of any M with σ_max ≤ 1, for inputs within a radius.
+
+    gap = 4λR²·√(2D/m) + H(δ), with H(δ) = √(ln(1/δ)/2m).
+    """
     log_gap = _log_gap_in_ball(pairs, slope, radius, features, math.log(delta))
     return _bound("dimension", PAIRS, empirical, log_gap, f"d {features}, R {radius:.4g}")
 
@@ -45,7 +54,10 @@ def dimension(
 def complexity(
     *, pairs: int, complexity: float, radius: float, slope: float = 1.0, empirical: float = 0.0, delta: float = 0.05
 ) -> Bound:
-    """Verma & Branson, Lemma 5: the clipped pair risk, with d fixed in advance. For a fitted d, use srm."""
+    """Verma & Branson, Lemma 5: the clipped pair risk, with d fixed in advance. For a fitted d, use srm.
+
+    gap = 4λR²·√(2d/m) + H(δ).
+    """
     log_gap = _log_gap_in_ball(pairs, slope, radius, complexity, math.log(delta))
     return _bound("complexity", PAIRS, empirical, log_gap, f"d {complexity:g}, R {radius:.4g}")
 
@@ -60,7 +72,10 @@ def complexity_empirical(
     empirical: float = 0.0,
     delta: float = 0.05,
 ) -> Bound:
-    """Verma & Branson, Lemma 5, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is fixed in advance."""
+    """Verma & Branson, Lemma 5, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is fixed in advance.
+
+    gap = λ·√(2d·Σ‖u‖⁴)/m + 3H(δ/2).
+    """
     log_capacity = log(slope) + (math.log(2) + log(complexity) + log(fourth_powers)) / 2
     log_gap = _log_gap_on_sample(pairs, log_capacity, math.log(delta))
     return _bound("complexity_empirical", PAIRS, empirical, log_gap, f"d {complexity:g}")
@@ -70,7 +85,10 @@ def complexity_empirical(
 def complexity_triplet(
     *, triples: int, complexity: float, radius: float, slope: float = 1.0, empirical: float = 0.0, delta: float = 0.05
 ) -> Bound:
-    """Verma & Branson, Lemma 5 for triplets: the clipped triplet risk, with d fixed in advance."""
+    """Verma & Branson, Lemma 5 for triplets: the clipped triplet risk, with d fixed in advance.
+
+    gap = 8λR²·√(d/m) + H(δ).
+    """
     log_gap = _log_gap_in_ball(triples, slope, radius, 2 * complexity, math.log(delta))
     note = f"d {complexity:g}, R {radius:.4g}"
     return _bound("complexity_triplet", "clipped_triplet_risk", empirical, log_gap, note, 0.25)
@@ -87,7 +105,10 @@ def srm(
     empirical: float = 0.0,
     delta: float = 0.05,
 ) -> Bound:
-    """Verma & Branson, Theorem 7: the clipped pair risk at the fitted d = ‖M‖_F², for inputs within a radius."""
+    """Verma & Branson, Theorem 7: the clipped pair risk at the fitted d = ‖M‖_F², for inputs within a radius.
+
+    gap = 4λR²·√(2d/m) + H(μ_d·δ), at d = ⌈‖M‖_F²⌉.
+    """
     d, log_delta = _level(complexity, delta, prior)
     return _bound(
         "srm", PAIRS, empirical, _log_gap_in_ball(pairs, slope, radius, d, log_delta), f"d {d}, R {radius:.4g}"
@@ -105,7 +126,10 @@ def srm_empirical(
     empirical: float = 0.0,
     delta: float = 0.05,
 ) -> Bound:
-    """Verma & Branson, Theorem 7, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is the fitted one."""
+    """Verma & Branson, Theorem 7, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is the fitted one.
+
+    gap = λ·√(2d·Σ‖u‖⁴)/m + 3H(μ_d·δ/2), at d = ⌈‖M‖_F²⌉.
+    """
     d, log_delta = _level(complexity, delta, prior)
     log_capacity = log(slope) + (math.log(2 * d) + log(fourth_powers)) / 2
     return _bound("srm_empirical", PAIRS, empirical, _log_gap_on_sample(pairs, log_capacity, log_delta), f"d {d}")
@@ -125,6 +149,8 @@ def two_layer(
     delta: float = 0.05,
 ) -> Bound:
     """Verma & Branson, Lemma 6: the ramp risk of a two-layer network on Lx, for two classes.
+
+    gap = 4λκR·d^¼/√n + H(δ), with half the first term for an odd activation.
 
     d need only limit σ_max(L)⁴. Set `odd` for an odd activation such as tanh, and `fitted` if d was not fixed
     in advance.
@@ -149,9 +175,44 @@ def sparse_rademacher(
 ) -> Bound:
     """Massart's lemma, beyond the papers: the clipped pair risk of a diagonal M. It grows as √(ln D).
 
+    gap = 2λW·√(2·ln(D + 1)·maxⱼ Σuⱼ⁴)/m + 3H(δ/2).
+
     The fourth powers are the largest, over columns, of Σ(x₁ − x₂)⁴. Set `fitted` if W was not fixed in advance.
     """
     total, log_delta = _level(weight_sum, delta) if fitted else (weight_sum, math.log(delta))
     spread = (math.log(2 * math.log(features + 1)) + log(fourth_powers)) / 2
     log_gap = _log_gap_on_sample(pairs, math.log(2) + log(slope) + log(total) + spread, log_delta)
     return _bound("sparse_rademacher", PAIRS, empirical, log_gap, f"W {total:g}")
+
+
+@checked
+def excess_risk(*, pairs: int, features: int, radius: float, slope: float = 1.0, delta: float = 0.05) -> Bound:
+    """Verma & Branson, Eq. 2: how far the risk of the exact empirical minimiser lies above the best metric's.
+
+    value = 4λR²·√(2D/m) + 2H(δ/2): Theorem 1 at the minimiser, and Hoeffding's inequality at the best metric.
+    """
+    log_delta = math.log(delta / 2)
+    log_gap = log_sum(_log_gap_in_ball(pairs, slope, radius, features, log_delta), _log_hoeffding(pairs, log_delta))
+    return _bound(
+        "excess_risk", "excess_clipped_pair_risk", 0.0, log_gap, "for the global minimiser over disjoint pairs"
+    )
+
+
+@checked
+def srm_excess_risk(
+    *, pairs: int, complexity: float, radius: float, slope: float = 1.0, prior: float | None = None, delta: float = 0.05
+) -> Bound:
+    """Verma & Branson, Theorem 7: how far the exact structural minimiser's risk lies above that of any M* of size d.
+
+    value = 4λR²·√(2d/m) + H(μ_d·δ/2) + H(δ/2), at d = ⌈‖M*‖_F²⌉. ClippedMetric finds only a local optimum, over all
+    pairs, so this is not promised for it.
+    """
+    d, log_delta = _level(complexity, delta / 2, prior)
+    log_gap = log_sum(_log_gap_in_ball(pairs, slope, radius, d, log_delta), _log_hoeffding(pairs, math.log(delta / 2)))
+    return _bound(
+        "srm_excess_risk",
+        "excess_clipped_pair_risk",
+        0.0,
+        log_gap,
+        f"d {d}, for the global minimiser over disjoint pairs",
+    )

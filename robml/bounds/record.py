@@ -37,6 +37,10 @@ class Bound:
     trivial: float  # a value that holds without any data
     note: str = ""
     unmet: str = ""  # the assumption that fails, if any
+    baseline: float = math.nan  # the loss of the best constant answer, if known; no part of the guarantee
+    applies: bool = True  # False if it is about another learner
+    gap_only: bool = False  # no empirical loss was given, so `value` is only the gap
+    two_sided: bool = False  # the risk is also at least `empirical` − `gap`, in the same event
 
     @property
     def gap(self) -> float:
@@ -56,9 +60,19 @@ class Bound:
 
     @property
     def status(self) -> str:
+        """`informative` only if the value beats both the trivial limit and the best constant answer."""
+        if not self.applies:
+            return "not_applicable"
         if self.unmet:
             return "assumption_unmet"
-        return "informative" if self.value < self.trivial else "vacuous"
+        if not self.value < self.trivial or self.value >= self.baseline:
+            return "vacuous"
+        return "gap_only" if self.gap_only else "informative"
+
+    @property
+    def lower(self) -> float:
+        """The least that the true quantity can be; NaN unless the theorem is two-sided."""
+        return max(self.empirical - self.gap, 0.0) if self.two_sided else math.nan
 
 
 @dataclass(frozen=True)

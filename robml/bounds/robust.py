@@ -50,10 +50,39 @@ class Constants(NamedTuple):
         return exp(self.log_loss_bound)
 
 
+LOSSES_AT_ZERO = {"hinge": 2.0, "logistic": math.log1p(math.e)}  # g₀ = g(−1); both have U = 1
+
+
 def robustness_constants(
-    radius: float, gamma: float, norm: float, form: str = "mahalanobis", sigma: float | None = None
+    radius: float,
+    gamma: float,
+    norm: float,
+    form: str = "mahalanobis",
+    sigma: float | None = None,
+    loss_slope: float = 1.0,
+    loss_at_zero: float = 2.0,
 ) -> Constants:
-    """ε and B of Examples 1 to 6. `form` is "mahalanobis", "bilinear" or "triplet"; `sigma` is an RBF width."""
+    """Compute ε and B of Examples 1 to 6.
+
+    For pairs ε = 8URγν and B = g₀ + U·[4R²ν − 2]₊; for a bilinear form 2URγν and g₀ + UR²ν; for triplets, whose
+    loss is the hinge, 16Rγν and 1 + 4R²ν. An RBF kernel has R = 1, √(2 − 2·exp(−γ²/2σ²)) for γ, and 2 for 4R².
+
+    Parameters
+    ----------
+    radius, gamma, norm : float
+        R, γ and ν.
+    form : {"mahalanobis", "bilinear", "triplet"}
+        How M compares rows.
+    sigma : float, optional
+        The width of an RBF kernel.
+    loss_slope, loss_at_zero : float
+        U and g₀ of a falling loss g. The defaults are the hinge's.
+
+    Returns
+    -------
+    Constants
+        With `variation` (ε) and `loss_bound` (B), and their logarithms.
+    """
     log_radius = math.log(radius)
     log_step = log(gamma)
     log_reach = math.log(4) + 2 * math.log(radius)
@@ -62,12 +91,17 @@ def robustness_constants(
         log_radius = 0.0
         log_step = log(-2.0 * math.expm1(-ratio * ratio / 2)) / 2
         log_reach = math.log(2)
+    log_u = math.log(loss_slope)
     log_variation = log_radius + log_step + log(norm)
     if form == "bilinear":
-        return Constants(math.log(2) + log_variation, log_sum(math.log(2), 2 * log_radius + log(norm)))
+        return Constants(
+            math.log(2) + log_u + log_variation, log_sum(math.log(loss_at_zero), log_u + 2 * log_radius + log(norm))
+        )
     if form == "triplet":
         return Constants(math.log(16) + log_variation, log_sum(0.0, log_reach + log(norm)))
-    return Constants(math.log(8) + log_variation, max(math.log(2), log_reach + log(norm)))
+    log_far = log_reach + log(norm)
+    log_beyond = log_far if log_far > 50 else log(exp(log_far) - 2)
+    return Constants(math.log(8) + log_u + log_variation, log_sum(math.log(loss_at_zero), log_u + log_beyond))
 
 
 def log_deviation(rows: int, log_cells: float, delta: float, candidates: int) -> float:
@@ -82,7 +116,7 @@ def _log_cells(classes: int, features: int, radius: float, gamma: float, regular
     return log_cells_ball(classes, features, radius, gamma)
 
 
-def _least_gap(
+def least_gap(
     constants: Callable[[float], Constants],
     log_cells: Callable[[float], float],
     members: int,
@@ -120,28 +154,38 @@ def robustness(
     sigma: float | None = None,
     feature_radius: float | None = None,
     feature_slope: float = 1.0,
+    loss: str = "hinge",
+    loss_slope: float = 1.0,
+    loss_at_zero: float | None = None,
     empirical: float = 0.0,
     delta: float = 0.05,
 ) -> Bound:
-    """Bellet & Habrard, Theorem 1 with Examples 1 to 5: the pair hinge risk, for inputs within a radius."""
+    """Bellet & Habrard, Theorem 1 with Examples 1 to 5: the pair hinge risk, for inputs within a radius.
+
+    gap = ε + 2B·T, with T = √((2K·ln 2 + 2·ln(G/δ))/n), K = C·(1 + 4R/γ)^D, and ε and B from
+    `robustness_constants`. It is two-sided.
+    """
     one_of(norm=norm, strength=strength)
     if sigma is not None and (feature_radius is not None or feature_slope != 1 or regularizer == "l1"):
         raise InputError("sigma fixes the feature map, so feature_radius, feature_slope and l1 have no meaning")
-    nu = 2.0 / strength if strength else norm or 0.0
+    g0 = loss_at_zero or LOSSES_AT_ZERO[loss]
+    is_named = loss_at_zero is None and loss_slope == 1
+    nu = g0 / strength if strength else norm or 0.0
 
     def constants(size: float) -> Constants:
-        return robustness_constants(feature_radius or radius, feature_slope * size, nu, form, sigma)
+        return robustness_constants(feature_radius or radius, feature_slope * size, nu, form, sigma, loss_slope, g0)
 
     cells = partial(_log_cells, classes, features, radius, regularizer=regularizer)
-    log_gap, note = _least_gap(constants, cells, 2, rows, radius, gamma, delta)
+    log_gap, note = least_gap(constants, cells, 2, rows, radius, gamma, delta)
     note = f"{regularizer} norm {nu:.4g}, {note}"
     return Bound(
         name="robustness",
-        quantity="pair_hinge_risk",
+        quantity=f"pair_{loss}_risk" if is_named else "pair_risk",
         empirical=empirical,
         log_gap=log_gap,
         trivial=constants(radius).loss_bound,
         note=note,
+        two_sided=True,
     )
 
 
@@ -159,12 +203,15 @@ def robustness_triplet(
     empirical: float = 0.0,
     delta: float = 0.05,
 ) -> Bound:
-    """Bellet & Habrard, Eq. 5 with Example 6: the triplet hinge risk, with 0 for inadmissible triples."""
+    """Bellet & Habrard, Eq. 5 with Example 6: the triplet hinge risk, with 0 for inadmissible triples.
+
+    gap = 16Rγν + 3·(1 + 4R²ν)·T. It is two-sided.
+    """
     one_of(norm=norm, strength=strength)
     nu = 1.0 / strength if strength else norm or 0.0
     constants = partial(robustness_constants, radius, norm=nu, form="triplet")
     cells = partial(_log_cells, classes, features, radius, regularizer=regularizer)
-    log_gap, note = _least_gap(constants, cells, 3, rows, radius, gamma, delta)
+    log_gap, note = least_gap(constants, cells, 3, rows, radius, gamma, delta)
     note = f"{regularizer} norm {nu:.4g}, {note}"
     return Bound(
         name="robustness_triplet",
@@ -173,7 +220,13 @@ def robustness_triplet(
         log_gap=log_gap,
         trivial=constants(radius).loss_bound / 4,
         note=note,
+        two_sided=True,
     )
+
+
+def _pseudo_gap(members: int, log_t: float, loss_bound: float, variation: float, robust_share: float) -> float:
+    fixed = robust_share * variation + loss_bound * (1.0 - robust_share)
+    return log_sum(log(fixed), math.log(members) + math.log(loss_bound) + log_t)
 
 
 @checked
@@ -189,17 +242,48 @@ def pseudo_robustness(
     empirical: float = 0.0,
     delta: float = 0.05,
 ) -> Bound:
-    """Bellet & Habrard, Theorem 2: the pair risk, when only a share of the training pairs is robust."""
+    """Bellet & Habrard, Theorem 2: the pair risk, when only a share of the training pairs is robust.
+
+    gap = s·ε + B·(1 − s + 2T), for a robust share s. It is two-sided.
+    """
     one_of(cells=cells, log_cells=log_cells)
     log_t = log_deviation(rows, math.log(cells) if cells else log_cells or 0.0, delta, candidates)
-    fixed = robust_share * variation + loss_bound * (1.0 - robust_share)
-    log_gap = log_sum(log(fixed), math.log(2) + math.log(loss_bound) + log_t)
-    note = f"{robust_share:.1%} of pairs within {variation:.4g}"
     return Bound(
         name="pseudo_robustness",
         quantity="pair_hinge_risk",
         empirical=empirical,
-        log_gap=log_gap,
+        log_gap=_pseudo_gap(2, log_t, loss_bound, variation, robust_share),
         trivial=loss_bound,
-        note=note,
+        note=f"{robust_share:.1%} of pairs within {variation:.4g}",
+        two_sided=True,
+    )
+
+
+@checked
+def pseudo_robustness_triplet(
+    *,
+    rows: int,
+    loss_bound: float,
+    variation: float,
+    robust_share: float,
+    cells: int | None = None,
+    log_cells: float | None = None,
+    candidates: int = 1,
+    empirical: float = 0.0,
+    delta: float = 0.05,
+) -> Bound:
+    """Bellet & Habrard, Theorem 2 for triplets: the triplet risk, when only a share of the training triplets is robust.
+
+    gap = s·ε + B·(1 − s + 3T), for a robust share s. It is two-sided.
+    """
+    one_of(cells=cells, log_cells=log_cells)
+    log_t = log_deviation(rows, math.log(cells) if cells else log_cells or 0.0, delta, candidates)
+    return Bound(
+        name="pseudo_robustness_triplet",
+        quantity="triplet_hinge_risk",
+        empirical=empirical,
+        log_gap=_pseudo_gap(3, log_t, loss_bound, variation, robust_share),
+        trivial=loss_bound / 4,
+        note=f"{robust_share:.1%} of triplets within {variation:.4g}",
+        two_sided=True,
     )

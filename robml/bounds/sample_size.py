@@ -10,12 +10,13 @@ from robml.bounds.inputs import check_input
 from robml.bounds.record import Bound, shown
 from robml.errors import InputError
 
-SIZES = ("rows", "pairs", "triples")
+SIZES = ("rows", "pairs", "triples", "groups")
 MAX_BITS = 1 << 26
 
 
 def size_input(bound: Callable[..., Any]) -> str:
-    return next(name for name in inspect.signature(bound).parameters if name in SIZES)
+    """Empty for a bound that takes no sample."""
+    return next((name for name in inspect.signature(bound).parameters if name in SIZES), "")
 
 
 def sample_size(bound: Callable[..., Bound], epsilon: float, **inputs: Any) -> int:
@@ -26,6 +27,8 @@ def sample_size(bound: Callable[..., Bound], epsilon: float, **inputs: Any) -> i
     """
     check_input("epsilon", epsilon)
     name = size_input(bound)
+    if not name:
+        raise InputError(f"{bound.__name__} has no sample size")
     given = inputs.pop(name, None)
     if given is None and "fourth_powers" in inputs:
         raise InputError(f"fourth_powers is a sum over a sample, so give {name} too: the size of that sample")
@@ -51,10 +54,11 @@ def sample_size(bound: Callable[..., Bound], epsilon: float, **inputs: Any) -> i
         return _first(enough, MAX_ROWS)
     if "errors" not in inputs and "fourth_powers" not in inputs and enough(1 << MAX_BITS):
         return 1 << _first(lambda bits: enough(1 << bits), MAX_BITS)
-    floor = at(1 << MAX_BITS if "robust" in bound.__name__ else MAX_ROWS)
+    has_cells = bool({"gamma", "cells"} & set(inspect.signature(bound).parameters))
+    floor = at(1 << MAX_BITS if has_cells else MAX_ROWS)
     raise InputError(
         f"no sample size brings the gap of {floor.name} down to epsilon={epsilon:g}; it stays at "
-        f"{shown(floor.log10_gap)}" + (". Smaller cells lower it" if "robust" in floor.name else "")
+        f"{shown(floor.log10_gap)}" + (". Smaller cells lower it" if has_cells else "")
     )
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+from robml.bounds.record import log_sum
+
 # Below this, δ is too near the end of floating point for the Beta quantile.
 _SMALLEST_LOG_DELTA = -200.0
 
@@ -56,3 +58,20 @@ def log_choose(n: int, k: int) -> float:
     from scipy.special import betaln
 
     return -math.log(n + 1) - float(betaln(float(n - k + 1), float(k + 1)))
+
+
+BETS = (0.25, 0.5, 1.0, 2.0)
+
+
+def bet(losses: float, steps: int, delta: float) -> float:
+    """The p at which the mean over η in BETS of e^(−η·losses)·(1 − p(1 − e^(−η)))^(−steps) reaches 1/δ; 1 if none.
+
+    It limits the mean risk of a sequence of predictors, each scored on a row before learning from it. Clopper and
+    Pearson's limit is not valid there, as that mean depends on the data.
+    """
+
+    def is_plausible(p: float) -> bool:
+        wealth = log_sum(*(-eta * losses - steps * math.log1p(p * math.expm1(-eta)) for eta in BETS))
+        return wealth - math.log(len(BETS)) < -math.log(delta)
+
+    return _last_where(is_plausible, 0.0)

@@ -11,7 +11,10 @@ LARGEST_EPSILON = 1 / 64
 
 @checked
 def lower_bound(*, features: int, pairs: int | None = None, epsilon: float | None = None) -> Statement:
-    """Verma & Branson, Theorem 2: how many pairs are too few, on the worst distribution. Constants as printed."""
+    """Verma & Branson, Theorem 2: how many pairs are too few, on the worst distribution. Constants as printed.
+
+    m ≤ (D + 1)/(512ε²).
+    """
     one_of(pairs=pairs, epsilon=epsilon)
     if epsilon is not None:
         if not 1e-100 < epsilon < LARGEST_EPSILON:
@@ -50,3 +53,19 @@ def classifier_lower_rate() -> Statement:
         "only, with no constants, so there is no value and no guarantee."
     )
     return Statement(name="classifier_lower_rate", kind="rate", text=text)
+
+
+@checked
+def online_mistakes(
+    *, longest: float, complexity: float, threshold: float = 1.0, total_loss: float = 0.0, step: float = 1.0
+) -> Statement:
+    """The most mistakes that OnlineMetric makes on any stream of pairs, against any metric M* and threshold b*.
+
+    mistakes ≤ max(1/c, ‖u‖⁴ + 1)·(‖M*‖_F² + (b* − 1)² + 2c·Σℓ*), for the longest difference u.
+    """
+    square = longest * longest
+    number = max(1 / step, square * square + 1) * (
+        complexity + (threshold - 1) * (threshold - 1) + 2 * step * total_loss
+    )
+    text = f"on any stream with such a comparator, there are at most {number:.6g} mistakes. It limits no risk."
+    return Statement(name="online_mistakes", kind="worst_case", text=text, number=number)

@@ -1,28 +1,18 @@
 """All that the bounds may look at for one fit."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from robml.bounds import Bound
-from robml.certificate.quantities import RISKS, BoundSettings, Points, pair_hinge
+from robml.certificate.quantities import MAX_PAIRED_ROWS, RISKS, BoundSettings, Points
 from robml.certificate.space import Space
+from robml.evaluation.splitters import Rows
+from robml.learners.offer import Offer
 from robml.numerics import Array
 
-
-class NotApplicable(Exception):
-    """The bound is about another kind of learner."""
-
-
-class Unmet(Exception):
-    """The bound suits the learner, but something that it needs is missing."""
-
-
-class Rows(NamedTuple):
-    X: Array
-    codes: Array
+Value = TypeVar("Value")
 
 
 class Ball(NamedTuple):
@@ -48,85 +38,102 @@ class View(NamedTuple):
     rescaled: bool
 
 
-class Finding(NamedTuple):
-    bound: Bound
-    test: float = np.nan  # the same quantity on the test rows
-    euclidean: float = np.nan  # and for the identity metric
+class Progress(NamedTuple):
+    """The outcome of progressive validation."""
+
+    y: Array  # of the scored rows
+    errors: int
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
-    estimator: Any
+    offer: Offer
     space: Space | None  # None for a classifier that has no `transform`
     train: Rows  # in random order
-    n_classes: int
+    n_classes: int  # 0 for a numeric target
     settings: BoundSettings = field(default_factory=BoundSettings)
-    test: Rows | None = None
+    test: Rows | None = None  # in an order that ignores their values
+    test_wrong: Array | None = None  # for each test row, whether the classifier errs
+    test_groups: Array | None = None
     test_is_population: bool = False  # if so, a tuple may hold a row twice, and `test` is the exact risk
-    test_errors: int = 0
-    classifier: str = "knn"  # what made the test errors
+    refutable: bool = True  # whether test rows that contradict a bound withdraw those from training rows
+    k: int | None = 3  # of the k-NN that made the test errors; None for another classifier
     ball: Ball | None = None
-    prototypes: Any = None
     caps_tried: int = 1
-    training_flaw: str = ""  # why the training rows are not an i.i.d. sample
-    holdout_flaw: str = ""  # why the test rows are not a fresh one
-    _cache: dict[Any, Any] = field(default_factory=dict)
+    # Costly, so made only if a bound asks: a PrototypeClassifier that answers in class codes, and the eight refits.
+    prototypes: Callable[[], Any] | None = None
+    progress: Callable[[], Progress] | None = None
+    grouped: bool = False  # rows come in groups, and only the groups are independent
+    sample_flaw: str = ""  # why the rows, or the groups, are not an i.i.d. sample at all
+    training_flaw: str = ""  # why the training rows are not
+    holdout_flaw: str = ""  # why the test rows are not fresh
+    _memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """What several bounds share."""
+        if key not in self._memory:
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    # A rule that reads one of these three declares the need for it.
+    @property
     def geometry(self) -> Space:
-        if self.space is None:
-            raise NotApplicable("the estimator has no transform, so it defines no metric")
+        assert self.space is not None
         return self.space
 
-    def mahalanobis(self) -> Space:
-        if not self.geometry().is_mahalanobis:
-            raise NotApplicable("it needs a Mahalanobis distance on the columns, not a kernel, similarity or other map")
-        return self.geometry()
-
+    @property
     def support(self) -> Ball:
-        if self.ball is None or not self.ball.radius > 0:
-            raise Unmet("bounded support: no radius was stated, and no two distinct validation rows give one")
+        assert self.ball is not None
         return self.ball
 
-    def held_out(self, least: int) -> Rows:
-        if self.test is None or len(self.test.X) < least:
-            raise Unmet(f"it needs {least} or more held-out rows")
+    @property
+    def held_out(self) -> Rows:
+        assert self.test is not None
         return self.test
+
+    @property
+    def paired(self) -> Rows:
+        """The training rows whose n² pairs are summed. A bound for all M at once holds on any random part of them."""
+        if len(self.train.y) <= MAX_PAIRED_ROWS:
+            return self.train
+        return self.once("paired", lambda: Rows(self.train.X[:MAX_PAIRED_ROWS], self.train.y[:MAX_PAIRED_ROWS]))
 
     def inputs(self, rows: Rows, projected: bool) -> Array:
         if not projected:
             return rows.X
-        outside, landed = self.support().project(rows.X)
+        outside, landed = self.support.project(rows.X)
         X = rows.X.copy()
         X[outside] = landed
         return X
 
     def points(self, rows: Rows, view: View) -> Points:
-        space = self.geometry()
-        key = (rows is self.train, view.projected)
-        if key not in self._cache:
-            if view.projected:
-                outside, landed = self.support().project(rows.X)
-                self._cache[key] = self.points(rows, View(False, False)).Z.copy()
-                if outside.any():
-                    self._cache[key][outside] = space.embed(landed)
-            else:
-                self._cache[key] = space.embed(rows.X)
-        points = Points(self._cache[key], rows.codes, space.similarity)
-        return points.scaled(space.unit) if view.rescaled else points
+        space = self.geometry
 
-    @cached_property
-    def training_pair_hinge(self) -> float:
-        return self.points(self.train, View(True, False)).pair_mean(pair_hinge, distinct=False)
+        def projected() -> Array:
+            outside, landed = self.support.project(rows.X)
+            Z = self.points(rows, View(projected=False, rescaled=False)).Z.copy()
+            if outside.any():
+                Z[outside] = space.embed(landed)
+            return Z
+
+        Z = self.once(
+            ("points", id(rows), view.projected), projected if view.projected else lambda: space.embed(rows.X)
+        )
+        points = Points(Z, rows.y, space.similarity)
+        return points.scaled(space.unit) if view.rescaled else points
 
     def on_test(self, quantity: str, view: View) -> tuple[float, float]:
         """The quantity on the test rows, for the fitted metric and for the identity."""
-        if self.test is None:
+        test = self.test
+        if test is None:
             return np.nan, np.nan
-        if (quantity, view) not in self._cache:
-            plain = Points(self.inputs(self.test, view.projected), self.test.codes)
-            measured = [
-                RISKS[quantity](points, self.settings, not self.test_is_population)
-                for points in (self.points(self.test, view), plain)
-            ]
-            self._cache[quantity, view] = tuple(measured)
-        return self._cache[quantity, view]
+
+        def risk(points: Points) -> float:
+            return RISKS[quantity](points, self.settings, not self.test_is_population)
+
+        return (
+            self.once((quantity, view), lambda: risk(self.points(test, view))),
+            self.once(
+                (quantity, "identity", view.projected), lambda: risk(Points(self.inputs(test, view.projected), test.y))
+            ),
+        )

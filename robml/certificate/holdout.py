@@ -5,37 +5,103 @@ from dataclasses import replace
 import numpy as np
 
 from robml import bounds
-from robml.certificate.evidence import Evidence, Finding, NotApplicable, View
+from robml.certificate.evidence import Evidence, View
+from robml.certificate.quantities import Points, constant_loss, majority_error
+from robml.certificate.rule import METRIC, Finding, Need, Rule, held_out, rule
+from robml.evaluation.verification import best_threshold
+from robml.numerics import Array
 
-RESCALED = View(projected=False, rescaled=True)
+AS_FITTED = View(projected=False, rescaled=False)
+THRESHOLD_ROWS = 400
+GROUPS = Need(lambda evidence: evidence.grouped, "the rows have no groups")
+SHIFT = Need(
+    lambda evidence: evidence.settings.density_ratio is not None or evidence.settings.label_shift is not None,
+    "it is computed when `density_ratio` or `label_shift` states a shift",
+)
 
 
+@rule("held_out", assumes=(held_out(1),))
 def holdout_knn(evidence: Evidence) -> Finding:
-    rows = len(evidence.held_out(1).X)
-    errors = evidence.test_errors
-    bound = bounds.holdout_knn(rows=rows, errors=errors, classes=evidence.n_classes, delta=evidence.settings.delta)
-    return Finding(replace(bound, quantity=f"{evidence.classifier}_error"), errors / rows)
+    y = evidence.held_out.y
+    assert evidence.test_wrong is not None
+    errors = int(evidence.test_wrong.sum())
+    bound = bounds.holdout_knn(rows=len(y), errors=errors, classes=evidence.n_classes, delta=evidence.settings.delta)
+    quantity = "knn_error" if evidence.k else "classifier_error"
+    return Finding(replace(bound, quantity=quantity, baseline=majority_error(y)), errors / len(y), members=1)
 
 
-def holdout_pair(evidence: Evidence) -> Finding:
-    evidence.geometry()
-    rows = len(evidence.held_out(2).X)
-    (test, plain) = evidence.on_test("clipped_pair_risk", RESCALED)
-    return Finding(bounds.holdout_pair(rows=rows, empirical=test, delta=evidence.settings.delta), test, plain)
+@rule("held_out", about=(GROUPS,), assumes=(held_out(1),), counts_groups=True)
+def holdout_group(evidence: Evidence) -> Finding:
+    assert evidence.test_groups is not None
+    _, groups, sizes = np.unique(evidence.test_groups, return_inverse=True, return_counts=True)
+    mean = float(np.mean(np.bincount(groups, evidence.test_wrong) / sizes))
+    bound = bounds.holdout_group(len(sizes), mean, classes=evidence.n_classes, delta=evidence.settings.delta)
+    baseline = majority_error(evidence.held_out.y, 1 / sizes[groups])
+    return Finding(replace(bound, baseline=baseline, note=f"{len(sizes)} held-out groups"), mean, members=1)
 
 
-def holdout_triplet(evidence: Evidence) -> Finding:
-    evidence.geometry()
-    rows = len(evidence.held_out(3).X)
-    (test, plain) = evidence.on_test("clipped_triplet_risk", RESCALED)
-    return Finding(bounds.holdout_triplet(rows=rows, empirical=test, delta=evidence.settings.delta), test, plain)
+def _clipped(members: int, rescaled: bool) -> Rule:
+    """Rescaling M to σ_max = 1 makes the loss depend on the columns' units; as fitted, it does not."""
+    formula = bounds.holdout_pair if members == 2 else bounds.holdout_triplet
+    quantity = "clipped_pair_risk" if members == 2 else "clipped_triplet_risk"
+
+    @rule("held_out", about=(METRIC,), assumes=(held_out(members),))
+    def measure(evidence: Evidence) -> Finding:
+        y = evidence.held_out.y
+        test, plain = evidence.on_test(quantity, View(projected=False, rescaled=rescaled))
+        bound = replace(
+            formula(rows=len(y), empirical=test, delta=evidence.settings.delta),
+            quantity=quantity if rescaled else f"{quantity}_unscaled",
+            baseline=constant_loss(quantity, y, evidence.settings),
+        )
+        return Finding(bound, test, plain, members)
+
+    return measure
 
 
+holdout_pair = _clipped(2, rescaled=True)
+holdout_triplet = _clipped(3, rescaled=True)
+holdout_pair_fitted = _clipped(2, rescaled=False)
+holdout_triplet_fitted = _clipped(3, rescaled=False)
+
+
+@rule("held_out", about=(METRIC,), assumes=(held_out(2),))
+def holdout_verification(evidence: Evidence) -> Finding:
+    space = evidence.geometry
+    test = evidence.held_out
+    X, y = (values[:THRESHOLD_ROWS] for values in evidence.train)
+    threshold = best_threshold(*Points(space.embed(X), y, space.similarity).distinct_pairs())
+
+    def wrong(distances: Array, same: Array) -> Array:
+        # A row's distance to itself is marked by a value below all others, and is never a mistake.
+        return ((distances <= threshold) != same) & (distances > -np.inf)
+
+    error = evidence.points(test, AS_FITTED).pair_mean(wrong, not evidence.test_is_population)
+    bound = bounds.holdout_verification(len(test.y), error, delta=evidence.settings.delta)
+    baseline = constant_loss("verification_error", test.y, evidence.settings)
+    return Finding(
+        replace(bound, baseline=baseline, note=f"same class if the squared distance is at most {threshold:.4g}"), error
+    )
+
+
+@rule("held_out", assumes=(held_out(1),), asked=SHIFT, counts_groups=True)
+def shift(evidence: Evidence) -> Finding:
+    source = (holdout_group if evidence.grouped else holdout_knn)(evidence).bound
+    bound = bounds.shift(
+        certificate=min(source.value, 1.0),
+        density_ratio=evidence.settings.density_ratio or 1.0,
+        label_shift=evidence.settings.label_shift or 0.0,
+        classes=evidence.n_classes,
+    )
+    return Finding(replace(bound, baseline=source.baseline))
+
+
+@rule("training", about=(Need(lambda evidence: evidence.prototypes, "it is about a PrototypeClassifier"),))
 def compression(evidence: Evidence) -> Finding:
-    classifier = evidence.prototypes
-    if classifier is None:
-        raise NotApplicable("it is about a PrototypeClassifier")
-    bound = replace(classifier.bound_, trivial=1 - 1 / evidence.n_classes)
+    assert evidence.prototypes is not None
+    classifier = evidence.prototypes()
+    bound = replace(classifier.bound_, trivial=1 - 1 / evidence.n_classes, baseline=majority_error(evidence.train.y))
+    bound = replace(bound, note=f"{bound.note}; void if these columns came from an earlier fit on the same rows")
     if evidence.test is None:
         return Finding(bound)
-    return Finding(bound, float(np.mean(classifier.predict(evidence.test.X) != evidence.test.codes)))
+    return Finding(bound, float(np.mean(classifier.predict(evidence.test.X) != evidence.test.y)), members=1)

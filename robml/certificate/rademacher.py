@@ -7,123 +7,140 @@ from typing import Any
 import numpy as np
 
 from robml import bounds
-from robml.certificate.evidence import Evidence, Finding, NotApplicable, Rows, Unmet, View
-from robml.certificate.quantities import disjoint
-from robml.learners.clipped import ClippedMetric
-from robml.learners.net import NetMetric
+from robml.certificate.evidence import Evidence, View
+from robml.certificate.quantities import constant_loss, disjoint
+from robml.certificate.rule import BALL, MAHALANOBIS, Finding, Need, rule
+from robml.evaluation.splitters import Rows
 from robml.numerics import Array
 from robml.numerics.blocks import squared_norms
+
+IN_BALL = View(projected=True, rescaled=True)
+UNBOUNDED = View(projected=False, rescaled=True)
+CAP = Need(
+    lambda evidence: evidence.offer.complexity_cap,
+    "d must be capped in advance, as ClippedMetric's max_complexity does; srm takes a fitted d",
+)
+DIAGONAL = Need(lambda evidence: evidence.geometry.diagonal is not None, "it needs a diagonal metric")
+NETWORK = Need(lambda evidence: evidence.offer.network, "it is about NetMetric's network")
+TWO_CLASSES = Need(lambda evidence: evidence.n_classes == 2, "it needs two classes")
+THREE_ROWS = Need(lambda evidence: len(evidence.train.y) >= 3, "it needs three training rows")
 
 
 def _apply(bound: Callable[..., bounds.Bound], evidence: Evidence, view: View, **inputs: Any) -> Finding:
     settings = evidence.settings
     points = evidence.points(evidence.train, view)
     if "triples" in inputs:
-        inputs["empirical"] = points.disjoint_triplet_mean(settings)
+        inputs["empirical"] = points.disjoint_triplet_mean(0.0, settings.slope, clip=True)
     else:
-        inputs |= {"pairs": len(points.Z) // 2, "empirical": points.disjoint_pair_mean(settings)}
+        inputs |= {"pairs": len(points.Z) // 2, "empirical": points.disjoint_pair_mean(settings.clipped_pair)}
     if view.projected:
-        inputs["radius"] = evidence.support().radius
+        inputs["radius"] = evidence.support.radius
     found = bound(**{"slope": settings.slope, "delta": settings.delta, **inputs})
-    quantity = found.quantity + "_unscaled" * (not view.rescaled) + "_in_ball" * view.projected
-    return Finding(replace(found, quantity=quantity), *evidence.on_test(found.quantity, view))
+    quantity = found.quantity
+    if not view.rescaled:
+        quantity += "_unscaled"
+    if view.projected:
+        quantity += "_in_ball"
+    baseline = constant_loss(found.quantity, evidence.train.y, settings)
+    test, plain = evidence.on_test(found.quantity, view)
+    return Finding(replace(found, quantity=quantity, baseline=baseline), test, plain, 3 if "triples" in inputs else 2)
 
 
 def _differences(evidence: Evidence) -> Array:
     first, second = disjoint(evidence.train.X, 2)
-    return first - second
+    return np.subtract(first, second, dtype=np.float64)
 
 
 def _fourth_powers(evidence: Evidence) -> float:
-    return float(np.sum(squared_norms(_differences(evidence)) ** 2))
+    return evidence.once("fourth powers", lambda: float(np.sum(squared_norms(_differences(evidence)) ** 2)))
 
 
 def _capped(bound: Callable[..., bounds.Bound], evidence: Evidence, projected: bool, **inputs: Any) -> Finding:
-    space = evidence.mahalanobis()
-    learner = evidence.estimator
-    if not isinstance(learner, ClippedMetric) or learner.max_complexity is None:
-        raise NotApplicable("d must be capped in advance, as ClippedMetric's max_complexity does; srm takes a fitted d")
-    cap = float(learner.max_complexity)
+    space = evidence.geometry
+    cap = evidence.offer.complexity_cap or 0.0
     rescaled = space.complexity <= cap * (1 + 1e-9)
     inputs |= {"complexity": cap, "delta": evidence.settings.delta / evidence.caps_tried}
-    finding = _apply(bound, evidence, View(projected, rescaled), **inputs)
+    finding = _apply(bound, evidence, View(projected=projected, rescaled=rescaled), **inputs)
     if not rescaled and np.sum(space.eigenvalues**2) > cap * (1 + 1e-9):
         reason = "the cap on d holds in standardised columns, not in the raw ones; set standardize to false"
         return finding._replace(bound=replace(finding.bound, unmet=reason))
     return finding
 
 
+@rule("training", about=(MAHALANOBIS,), assumes=(BALL,))
 def dimension(evidence: Evidence) -> Finding:
-    evidence.mahalanobis()
-    return _apply(bounds.dimension, evidence, View(True, True), features=evidence.train.X.shape[1])
+    return _apply(bounds.dimension, evidence, IN_BALL, features=evidence.train.X.shape[1])
 
 
+@rule("training", about=(MAHALANOBIS, CAP), assumes=(BALL,))
 def complexity(evidence: Evidence) -> Finding:
-    return _capped(bounds.complexity, evidence, True)
+    return _capped(bounds.complexity, evidence, projected=True)
 
 
+@rule("training", about=(MAHALANOBIS, CAP))
 def complexity_empirical(evidence: Evidence) -> Finding:
-    return _capped(bounds.complexity_empirical, evidence, False, fourth_powers=_fourth_powers(evidence))
+    return _capped(bounds.complexity_empirical, evidence, projected=False, fourth_powers=_fourth_powers(evidence))
 
 
+@rule("training", about=(MAHALANOBIS, CAP), assumes=(BALL, THREE_ROWS))
 def complexity_triplet(evidence: Evidence) -> Finding:
-    if len(evidence.train.X) < 3:
-        raise NotApplicable("it needs three training rows")
-    return _capped(bounds.complexity_triplet, evidence, True, triples=len(evidence.train.X) // 3)
+    return _capped(bounds.complexity_triplet, evidence, projected=True, triples=len(evidence.train.y) // 3)
 
 
+@rule("training", about=(MAHALANOBIS,), assumes=(BALL,))
 def srm(evidence: Evidence) -> Finding:
-    return _apply(bounds.srm, evidence, View(True, True), complexity=evidence.mahalanobis().complexity)
+    return _apply(bounds.srm, evidence, IN_BALL, complexity=evidence.geometry.complexity)
 
 
+@rule("training", about=(MAHALANOBIS,))
 def srm_empirical(evidence: Evidence) -> Finding:
-    d = evidence.mahalanobis().complexity
-    return _apply(
-        bounds.srm_empirical, evidence, View(False, True), complexity=d, fourth_powers=_fourth_powers(evidence)
-    )
+    d = evidence.geometry.complexity
+    return _apply(bounds.srm_empirical, evidence, UNBOUNDED, complexity=d, fourth_powers=_fourth_powers(evidence))
 
 
+@rule("training", about=(MAHALANOBIS, DIAGONAL))
 def sparse_rademacher(evidence: Evidence) -> Finding:
-    space = evidence.mahalanobis()
-    if space.diagonal is None:
-        raise NotApplicable("it needs a diagonal metric")
+    space = evidence.geometry
     squares = _differences(evidence) ** 2
     return _apply(
         bounds.sparse_rademacher,
         evidence,
-        View(False, True),
+        UNBOUNDED,
         features=squares.shape[1],
-        weight_sum=float(space.diagonal.sum() * space.unit),
+        weight_sum=float(space.eigenvalues.sum() * space.unit),
         fourth_powers=float(np.einsum("ij,ij->j", squares, squares).max()),
         fitted=True,
     )
 
 
+@rule("training", about=(NETWORK, MAHALANOBIS), assumes=(TWO_CLASSES, BALL))
 def two_layer(evidence: Evidence) -> Finding:
-    net = evidence.estimator
-    if not isinstance(net, NetMetric):
-        raise NotApplicable("it is about NetMetric's network")
-    if evidence.n_classes != 2:
-        raise Unmet(f"it needs two classes, not {evidence.n_classes}")
-    ball = evidence.support()
+    offer = evidence.offer
+    ball = evidence.support
+    assert offer.center is not None
 
     def ramp(rows: Rows | None) -> float:
-        if rows is None:
+        if rows is None or offer.network is None:
             return np.nan
-        margins = (2 * rows.codes - 1) * net.scores_of(evidence.inputs(rows, projected=True))[:, 0]
+        margins = (2 * rows.y - 1) * offer.network(evidence.inputs(rows, projected=True))[:, 0]
         return float(np.clip(1.0 - evidence.settings.slope * margins, 0.0, 1.0).mean())
 
     # The network is centred at the training mean, not at the ball's centre. Allowing it any centre in the
     # ball doubles the radius.
     bound = bounds.two_layer(
-        rows=len(evidence.train.X),
+        rows=len(evidence.train.y),
         radius=2.0 * ball.radius,
-        complexity=evidence.geometry().norm ** 2,
+        complexity=evidence.geometry.norm**2,
         slope=evidence.settings.slope,
         odd=True,
         fitted=True,
         empirical=ramp(evidence.train),
         delta=evidence.settings.delta,
     )
-    unmet = "the training mean lies outside the ball" if ball.project(net.mean_[None])[0][0] else ""
-    return Finding(replace(bound, quantity=f"{bound.quantity}_in_ball", unmet=unmet), ramp(evidence.test))
+    bound = replace(
+        bound,
+        quantity=f"{bound.quantity}_in_ball",
+        baseline=constant_loss(bound.quantity, evidence.train.y, evidence.settings),
+        unmet="the training mean lies outside the ball" if ball.project(offer.center[None])[0][0] else "",
+    )
+    return Finding(bound, ramp(evidence.test), members=1)

@@ -1,6 +1,5 @@
 """Bellet & Habrard's bounds for a fit. They use M's spectral norm, which no other norm undercuts."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,86 +7,149 @@ import numpy as np
 
 from robml import bounds
 from robml.bounds.robust import GAMMA_GRID
-from robml.certificate.evidence import Evidence, Finding, NotApplicable, View
+from robml.certificate.evidence import Evidence, View
+from robml.certificate.quantities import RISKS, constant_loss, pair_hinge
+from robml.certificate.rule import BALL, MAHALANOBIS, Finding, Need, Rule, rule
+from robml.evaluation.splitters import Rows
 from robml.numerics import Array
 from robml.numerics.blocks import row_blocks, squared_distances, squared_norms
 from robml.numerics.threads import map_in_order
+from robml.predictors.embedding import distances
 
 AS_FITTED = View(projected=True, rescaled=False)
 MAX_THRESHOLDS = 1 << 14
+LINEAR = Need(
+    lambda evidence: evidence.space and evidence.space.L is not None,
+    "it needs a linear map, of the columns or of a known kernel's space",
+)
+LOGISTIC = Need(lambda evidence: evidence.offer.pair_loss == "logistic", "it is about a fit with the logistic loss")
+LOGDET = Need(lambda evidence: evidence.offer.norm_limit, "it is about a LogDet regulariser with finite slack")
+LOCAL = Need(lambda evidence: evidence.offer.local_maps, "it is about one metric for each class")
 
 
-def _finding(bound: bounds.Bound, evidence: Evidence) -> Finding:
-    return Finding(replace(bound, quantity=f"{bound.quantity}_in_ball"), *evidence.on_test(bound.quantity, AS_FITTED))
+def training_risk(evidence: Evidence, quantity: str) -> float:
+    """Over all n² ordered pairs, or n³ triples."""
+    points = evidence.points(evidence.paired, AS_FITTED)
+    return evidence.once(("training", quantity), lambda: RISKS[quantity](points, evidence.settings, False))
+
+
+def in_ball(bound: bounds.Bound, evidence: Evidence, test: tuple[float, float] | None = None) -> Finding:
+    baseline = constant_loss(bound.quantity, evidence.paired.y, evidence.settings, distinct=False)
+    members = 3 if bound.quantity == "triplet_hinge_risk" else 2
+    test = test or evidence.on_test(bound.quantity, AS_FITTED)
+    return Finding(replace(bound, quantity=f"{bound.quantity}_in_ball", baseline=baseline), *test, members)
 
 
 def _sizes(evidence: Evidence) -> dict[str, Any]:
-    n, p = evidence.train.X.shape
-    radius = evidence.support().radius
-    norm = evidence.geometry().norm
-    delta = evidence.settings.delta
-    return {"rows": n, "classes": evidence.n_classes, "features": p, "radius": radius, "norm": norm, "delta": delta}
+    n, p = evidence.paired.X.shape
+    return {
+        "rows": n,
+        "classes": evidence.n_classes,
+        "features": p,
+        "radius": evidence.support.radius,
+        "delta": evidence.settings.delta,
+    }
 
 
-def _feature_map(evidence: Evidence) -> dict[str, Any]:
-    """What a kernel or a shift does to lengths in the raw columns."""
-    space = evidence.geometry()
-    learner = evidence.estimator
-    ball = evidence.support()
-    if space.is_mahalanobis:
-        return {}
-    reach = ball.radius + float(np.linalg.norm(learner.origin_ - ball.center))
-    if not space.kernel:
-        return {"feature_radius": reach}
-    scale = float(learner.scale_.min())
-    settings = learner.kernel_map_.settings
-    if learner.kernel == "rbf":
-        return {"sigma": scale / math.sqrt(2.0 * settings["gamma"])}
-    degree = settings.get("degree", 3)
-    gamma = settings["gamma"] / scale**2
-    base = gamma * reach**2 + settings.get("coef0", 1.0)
-    stretch = degree * gamma * base ** (degree - 2) * (base + (degree - 1) * gamma * reach**2)
-    return {"feature_radius": base ** (degree / 2), "feature_slope": math.sqrt(stretch)}
-
-
-def robustness(evidence: Evidence) -> Finding:
-    space = evidence.geometry()
-    if space.L is None:
-        raise NotApplicable("it needs a linear map, of the columns or of a known kernel's space")
+def _pairs(evidence: Evidence, loss: str) -> Finding:
+    space = evidence.geometry
+    feature_map = evidence.offer.feature_map
+    inputs: dict[str, Any] = _sizes(evidence) | (feature_map.on_ball(*evidence.support) if feature_map else {})
     form = "bilinear" if space.similarity else "mahalanobis"
-    inputs = _sizes(evidence) | _feature_map(evidence)
-    return _finding(bounds.robustness(**inputs, form=form, empirical=evidence.training_pair_hinge), evidence)
+    empirical = training_risk(evidence, f"pair_{loss}_risk")
+    return in_ball(bounds.robustness(**inputs, norm=space.norm, form=form, loss=loss, empirical=empirical), evidence)
 
 
+@rule("training", about=(LINEAR,), assumes=(BALL,))
+def robustness(evidence: Evidence) -> Finding:
+    return _pairs(evidence, "hinge")
+
+
+@rule("training", about=(LINEAR, LOGISTIC), assumes=(BALL,))
+def robustness_logistic(evidence: Evidence) -> Finding:
+    return _pairs(evidence, "logistic")
+
+
+@rule("training", about=(MAHALANOBIS,), assumes=(BALL,))
 def robustness_triplet(evidence: Evidence) -> Finding:
-    evidence.mahalanobis()
-    empirical = evidence.points(evidence.train, AS_FITTED).triplet_mean(1.0, 1.0, clip=False, distinct=False)
-    return _finding(bounds.robustness_triplet(**_sizes(evidence), empirical=empirical), evidence)
+    empirical = training_risk(evidence, "triplet_hinge_risk")
+    bound = bounds.robustness_triplet(**_sizes(evidence), norm=evidence.geometry.norm, empirical=empirical)
+    return in_ball(bound, evidence)
 
 
-def pseudo_robustness(evidence: Evidence) -> Finding:
-    space = evidence.mahalanobis()
-    radius = evidence.support().radius
-    n, p = evidence.train.X.shape
-    lengths, shares = _length_distribution(evidence.points(evidence.train, AS_FITTED).Z @ space.L)
-    loss_bound = bounds.robustness_constants(radius, radius, space.norm).loss_bound
-    options = []
-    for gamma in radius * np.array(GAMMA_GRID):
-        variations = 4.0 * gamma * np.minimum(lengths + gamma * space.norm, 2.0 * radius * space.norm)
-        variations[0] = 0.0
-        best = int(np.argmin(shares * (variations - loss_bound)))
-        bound = bounds.pseudo_robustness(
-            rows=n,
-            log_cells=bounds.log_cells_ball(evidence.n_classes, p, radius, gamma),
-            candidates=len(GAMMA_GRID),
-            loss_bound=loss_bound,
-            variation=variations[best],
-            robust_share=shares[best],
-            empirical=evidence.training_pair_hinge,
-            delta=evidence.settings.delta,
-        )
-        options.append(replace(bound, note=f"{bound.note}, gamma {gamma:.4g}"))
-    return _finding(min(options, key=lambda bound: bound.log_gap), evidence)
+@rule("training", about=(MAHALANOBIS, LOGDET), assumes=(BALL,))
+def robustness_logdet(evidence: Evidence) -> Finding:
+    # The limit holds at the optimum, and a fit that stopped short of it may lie beyond.
+    norm = max(evidence.offer.norm_limit or 0.0, evidence.geometry.norm)
+    empirical = training_risk(evidence, "pair_hinge_risk")
+    return in_ball(bounds.robustness(**_sizes(evidence), norm=norm, empirical=empirical), evidence)
+
+
+@rule("training", about=(LOCAL,), assumes=(BALL,))
+def robustness_local(evidence: Evidence) -> Finding:
+    maps = evidence.offer.local_maps or []
+    codes = np.unique(evidence.train.y)
+
+    def risk(rows: Rows | None, distinct: bool) -> float:
+        if rows is None or len(rows.y) < 2 or not np.isin(rows.y, codes).all():
+            return np.nan
+        X = evidence.inputs(rows, projected=True)[: len(evidence.paired.y)] - evidence.support.center
+        y = rows.y[: len(X)]
+        total = 0.0
+        for code, L in zip(codes, maps, strict=True):
+            Z = X @ L.T
+            total += float(pair_hinge(distances(Z, Z[y == code]), (y == code)[:, None]).sum())
+        return total / (len(y) * (len(y) - distinct))
+
+    norm = max(float(np.linalg.norm(L, 2)) ** 2 for L in maps)
+    bound = bounds.robustness_local(**_sizes(evidence), norm=norm, empirical=risk(evidence.paired, distinct=False))
+    return in_ball(bound, evidence, (risk(evidence.test, not evidence.test_is_population), np.nan))
+
+
+def _pseudo(members: int) -> Rule:
+    """Within its cells, a pair's distance moves by at most 4γ‖Mu‖ + 4γ²ν.
+
+    A triplet is robust if both of its pairs are. By Jensen's inequality, the share of such triplets is at least the
+    square of the share of such pairs.
+    """
+    formula = bounds.pseudo_robustness if members == 2 else bounds.pseudo_robustness_triplet
+    form = "mahalanobis" if members == 2 else "triplet"
+    quantity = "pair_hinge_risk" if members == 2 else "triplet_hinge_risk"
+
+    @rule("training", about=(MAHALANOBIS,), assumes=(BALL,))
+    def measure(evidence: Evidence) -> Finding:
+        space = evidence.geometry
+        radius = evidence.support.radius
+        n, p = evidence.paired.X.shape
+        Z = evidence.points(evidence.paired, AS_FITTED).Z
+        lengths, shares = evidence.once("lengths", lambda: _length_distribution(Z @ space.L))
+        shares = shares ** (members - 1)
+        loss_bound = bounds.robustness_constants(radius, radius, space.norm, form).loss_bound
+        options = []
+        for gamma in radius * np.array(GAMMA_GRID):
+            variations = (
+                4.0 * (members - 1) * gamma * np.minimum(lengths + gamma * space.norm, 2.0 * radius * space.norm)
+            )
+            variations[0] = 0.0
+            best = int(np.argmin(shares * (variations - loss_bound)))
+            bound = formula(
+                rows=n,
+                log_cells=bounds.log_cells_ball(evidence.n_classes, p, radius, gamma),
+                candidates=len(GAMMA_GRID),
+                loss_bound=loss_bound,
+                variation=variations[best],
+                robust_share=shares[best],
+                empirical=training_risk(evidence, quantity),
+                delta=evidence.settings.delta,
+            )
+            options.append(replace(bound, note=f"{bound.note}, gamma {gamma:.4g}"))
+        return in_ball(min(options, key=lambda bound: bound.log_gap), evidence)
+
+    return measure
+
+
+pseudo_robustness = _pseudo(2)
+pseudo_robustness_triplet = _pseudo(3)
 
 
 def _length_distribution(images: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from robml.learners.base import MetricLearner
+from robml.learners.offer import offer_of
 from robml.learners.span import squared_singular_values
 from robml.numerics import Array
 
@@ -18,7 +18,7 @@ MAX_PROBED_COLUMNS = 5000
 RANK_TOLERANCE = 1e-8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Space:
     embed: Callable[[Array], Array]
     L: Array | None = None  # None if the map is not known to be linear in the rows or in a kernel's space
@@ -65,44 +65,38 @@ class Space:
 
 
 def named(estimator: Any, X: Array) -> Any:
-    """The rows as the estimator saw them at fit."""
+    """A copy of the rows, as an estimator may overwrite its input, with the names that it saw at fit."""
     names = getattr(estimator, "feature_names_in_", None)
-    return X if names is None else pd.DataFrame(X, columns=names)
+    return np.array(X) if names is None else pd.DataFrame(np.array(X), columns=names)
 
 
-def space_of(estimator: Any, X: Array) -> Space:
-    """The space of a fitted transformer. X holds its training rows."""
+def space_of(estimator: Any, X: Array) -> Space | None:
+    """The space of a fitted transformer, whose training rows are X. None if it has no `transform`."""
+    if not hasattr(estimator, "transform"):
+        return None
+    offer = offer_of(estimator)
+    if embedding := offer.embedding():
+        kernel = offer.feature_map is not None and offer.feature_map.kernel is not None
+        return Space(
+            embed=embedding, L=None if offer.normalize else embedding.L, kernel=kernel, similarity=offer.similarity
+        )
 
     def transform(rows: Array) -> Array:
         points = estimator.transform(named(estimator, rows))
         points = points.toarray() if scipy.sparse.issparse(points) else points
-        points = np.asarray(points, dtype=np.float64).reshape(len(rows), -1)
+        points = np.array(points, dtype=np.float64).reshape(len(rows), -1)
         if not points.size or not np.isfinite(points).all():
             raise ValueError(f"{type(estimator).__name__}.transform returned NaN, infinity or no columns")
         return points
 
-    if not isinstance(estimator, MetricLearner) or type(estimator).transform is not _own_transform(estimator):
-        return Space(transform, _linear_part(transform, X))
-    L = estimator.components_
-    mean = estimator.mean_
-    kernel = bool(getattr(estimator, "kernel_map_", None))
-    similarity = getattr(estimator, "similarity_", False)
-    if kernel or similarity:
-        return Space(transform, L, kernel, similarity)
-    used = L[: 1 + np.flatnonzero(L.any(axis=1)).max(initial=0)]
-    return Space(lambda rows: (rows - mean) @ used.T, used)
-
-
-def _own_transform(estimator: MetricLearner) -> Any:
-    """The `transform` of the nearest robml class; a user's subclass may have replaced it."""
-    own: Any = next(cls for cls in type(estimator).__mro__ if cls.__module__.startswith("robml."))
-    return own.transform
+    return Space(embed=transform, L=_linear_part(transform, X))
 
 
 def _linear_part(transform: Callable[[Array], Array], X: Array) -> Array | None:
     """Measure L along each column, and accept it if it predicts the training rows and rows far from them."""
     if X.shape[1] > MAX_PROBED_COLUMNS:
         return None
+    X = X[:10_000].astype(np.float64)
     centre = X.mean(axis=0)
     steps = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1.0)
     far = 100 * steps * np.random.default_rng(0).standard_normal((8, X.shape[1]))

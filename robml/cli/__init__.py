@@ -8,10 +8,15 @@ import typer
 from robml import __version__
 from robml.cli.bound import bound_app
 from robml.cli.console import reporting_errors, say
-from robml.cli.tables import init, inspect
+from robml.cli.inspecting import init, inspect
+from robml.cli.models import fit, neighbors, predict, transform
 
 app = typer.Typer(
-    help="Metric learning that generalises: run experiments, draw figures and compute bounds.",
+    help=(
+        "Metric learning that generalises. Start with one of these:\n\n\b\n"
+        "  robml fit my.csv --label NAME --out model.robml   a certified model\n"
+        "  robml run iris_noise                              the papers' experiment"
+    ),
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -34,6 +39,10 @@ def _options(
 ) -> None: ...
 
 
+for _command in (fit, predict, neighbors, transform, inspect, init):
+    app.command()(_command)
+
+
 @app.command()
 def run(
     config: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped config.")],
@@ -48,11 +57,11 @@ def run(
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", help="Stop at the first failure, with its traceback.")
     ] = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Ignore stored trials.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Discard stored trials.")] = False,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
 ) -> None:
-    """Run a config's missing trials, then write its tables and figures."""
-    with reporting_errors():
+    """Compare a config's methods, and write its report."""
+    with reporting_errors("interrupted; finished trials are kept, and the same command goes on from there"):
         from robml.api import make_plan, results_folder, run_plan
         from robml.cli.progress import TerminalObserver, say_ending, say_plan
         from robml.experiment.execution.runner import RunOptions, survey
@@ -75,7 +84,10 @@ def run(
 
 @app.command()
 def plot(folders: Folders) -> None:
-    """Redraw figures from the tables alone. Folders of different datasets are also drawn side by side."""
+    """Redraw figures from a results folder.
+
+    Folders of different datasets are also drawn side by side.
+    """
     with reporting_errors():
         from robml.report.figures import draw_folder, draw_side_by_side
         from robml.report.results import Results
@@ -90,8 +102,12 @@ def report(
     folders: Folders,
     claims: Annotated[Path | None, typer.Option(help="Also pool the verdicts of all folders in this CSV.")] = None,
 ) -> None:
-    """Write paired comparisons, verdicts on the paper's claims, and Markdown and LaTeX tables."""
+    """Write report.html, paired tests, and tables for a paper."""
     with reporting_errors():
+        from robml.folder import REPORT_PAGE
+        from robml.ownership import refuse_foreign
+        from robml.report.figures import draw_folder
+        from robml.report.page import write_page
         from robml.report.results import Results
         from robml.report.writing import write_pooled_claims, write_report
 
@@ -100,10 +116,10 @@ def report(
             write_pooled_claims(opened, claims)
             say(f"wrote {claims}")
         for results in opened:
-            say(
-                *[f"wrote {path}" for path in write_report(results)]
-                or [f"{results.folder} is a study, with no methods to compare"]
-            )
+            refuse_foreign(results.folder / REPORT_PAGE)
+            written = write_report(results)
+            draw_folder(results)
+            say(*(f"wrote {path}" for path in [*written, write_page(results)]))
 
 
 @app.command("list")
@@ -114,6 +130,4 @@ def list_all() -> None:
     say(*catalogue())
 
 
-app.command()(init)
-app.command()(inspect)
 app.add_typer(bound_app, name="bound")

@@ -1,12 +1,16 @@
 """Printing, and turning errors into one message and an exit status."""
 
+import signal
 import sys
+import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import typer
 
-from robml.errors import InputError, RunError
+from robml.errors import FontWarning, InputError, RunError
 from robml.text import for_terminal
 
 
@@ -15,8 +19,28 @@ def say(*lines: str, error: bool = False) -> None:
     typer.echo(for_terminal("\n".join(lines)).encode(encoding, "replace").decode(encoding), err=error)
 
 
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
 @contextmanager
-def reporting_errors() -> Iterator[None]:
+def reporting_errors(interrupted: str = "interrupted; nothing was written") -> Iterator[None]:
+    # SIGTERM unwinds like Ctrl-C, so that workers, here and on a cluster, and drafts of files are cleared away.
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, _terminate) if is_main else None
+    show = warnings.showwarning
+
+    def in_one_line(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if issubclass(category, FontWarning):
+            say(f"warning: {message}", error=True)
+        else:
+            show(message, category, *where, **more)
+
+    warnings.showwarning = in_one_line
     try:
         yield
     except (InputError, RunError) as error:
@@ -27,6 +51,10 @@ def reporting_errors() -> Iterator[None]:
     except (OSError, MemoryError) as error:
         say(f"error: {str(error) or 'out of memory'}", error=True)
         raise typer.Exit(1) from None
-    except KeyboardInterrupt:
-        say("interrupted; finished trials are kept, and the same command goes on from there", error=True)
-        raise typer.Exit(130) from None
+    except KeyboardInterrupt as stop:
+        say(interrupted, error=True)
+        raise typer.Exit(143 if isinstance(stop, _Terminated) else 130) from None
+    finally:
+        warnings.showwarning = show
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)

@@ -10,6 +10,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from robml.cli.console import say
 from robml.experiment.execution.runner import Observer, Tally, describe
 from robml.experiment.execution.tasks import Plan
+from robml.folder import REPORT_PAGE
+from robml.ownership import is_ours
 from robml.report.overview import overview
 from robml.report.results import Results
 from robml.text import one_line
@@ -66,8 +68,13 @@ def say_plan(plan: Plan, tally: Tally, folder: Path) -> None:
 
 
 def say_ending(results: Results, tally: Tally) -> None:
-    files = sorted(path.name for path in results.folder.iterdir() if path.suffix in (".csv", ".json", ".png"))
-    say("", *overview(results), f"in {results.folder}: {', '.join(files)}")
+    tables = [f"{name}.csv" for name in [*results.tables, *([] if results.study else ["summary"])]]
+    figures = [path.name for path in results.folder.glob("*.png") if is_ours(path)]
+    say(
+        "",
+        *overview(results),
+        f"open {results.folder / REPORT_PAGE}; beside it are {', '.join(sorted(tables + figures))}",
+    )
     if tally.failures:
         say(f"{len(tally.failures)} of {tally.trials} trials failed, and a new run tries them again:", error=True)
         reasons = Counter(failure.reason for _, failure in tally.failures.values())

@@ -1,6 +1,9 @@
 """What one cell's text means: a number, a missing value or a word."""
 
+import math
 import re
+import unicodedata
+from collections.abc import Iterable
 
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL"])
 # Among words these can be a category's name.
@@ -17,7 +20,13 @@ _NUMBERS = {
 }
 _PLAIN = {mark: str.maketrans({mark: ".", **dict.fromkeys(other + _GROUPS)}) for mark, other in (".,", ",.")}
 _ACCOUNTING = re.compile(r"^(?:\((.+)\)|(.+)-)$")  # (1.5) and 1.5- are negative
-SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+# What a spreadsheet shows for a formula that failed, or for a cell too narrow for its number.
+SPREADSHEET_ERROR = re.compile(
+    r"#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|FIELD!|BLOCKED!|CONNECT!|BUSY!|UNKNOWN!|ERROR!"
+    r"|GETTING_DATA|WERT!|BEZUG!|ZAHL!|VALEUR!|NOM\?|¡[A-Z/0]+!|#{3,})|Err:5\d\d"
+)
+# 1.234 and 1,234 are a fraction or a whole number, depending on who wrote them.
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 UNIT = re.compile(r"[$€£¥%]")
 
 
@@ -36,3 +45,25 @@ def is_number(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return cell not in MISSING and cell not in MISSING_AMONG_NUMBERS and not is_number(cell)
+
+
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark under which more of the cells are numbers."""
+    marked = (cell for cell in cells if "." in cell or "," in cell)
+    lead = sum((number(cell, ".") is not None) - (number(cell, ",") is not None) for cell in marked)
+    if lead == 0:
+        return None
+    return "." if lead > 0 else ","
+
+
+def spelling(value: float) -> str:
+    """A number as a cell; NaN is the empty one."""
+    if math.isnan(value):
+        return ""
+    return str(int(value)) if abs(value) < 1e16 and value == int(value) else str(value)
+
+
+def same_name(cell: str) -> str:
+    """One key for the spellings of a class, group or category: 7, +7 and 7.0 share it, but 07 and 7.10 do not."""
+    whole = re.fullmatch(r"\+?(-?\d+)(?:,0{1,2}|\.0*)?(?:e\+00)?", cell, re.ASCII)
+    return whole[1] if whole else unicodedata.normalize("NFC", cell)

@@ -1,157 +1,184 @@
-"""One column's cells, read as numbers or as categories."""
+"""One column of text, read as numbers or as categories."""
 
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from robml.datasets.cells import MISSING, MISSING_AMONG_NUMBERS, UNIT, is_number, number
+from robml.datasets.cells import (
+    GROUPED,
+    MISSING_AMONG_NUMBERS,
+    SPREADSHEET_ERROR,
+    UNIT,
+    is_number,
+    number,
+    proven_mark,
+    same_name,
+)
+from robml.datasets.formats.grid import missing_cells
 from robml.datasets.options import TableOptions
-from robml.errors import InputError, brief, listed
+from robml.datasets.raw import RawTable, Text
+from robml.errors import InputError, brief
 from robml.numerics import Array
-from robml.numerics.outliers import wild_columns
 
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|index)|row[ _.]?(number|no|name)s?|unnamed: 0)|.*[a-z]I[dD]")
-MIN_ROWS_FOR_IDS = 10
+UNSEEN = -1.0  # the code of a category that the first table lacked
+_CODE = re.compile(r"(?=.*\d)(?=.*[^\W\d_])[^\W_]+(?:[/_.:-][^\W_]+)*|\d+(?:[/_:-]\d+)+")
 
 
-@dataclass(frozen=True)
-class Column:
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """How one column is read, in the first table and in any later one."""
+
     name: str
-    values: Array  # numbers, or each category's place in `levels`; NaN where missing
-    levels: list[str] | None = None
+    position: int
+    levels: list[str] | None = None  # None for numbers
+    decimal: str = "."
+    unit: str = ""  # a currency or percent sign that the whole column shares
+    literal: bool = False  # the format declared its categories, so NA can be one
 
 
 class ColumnReader:
-    def __init__(self, columns: list[Sequence[str]], lines: list[int], options: TableOptions, semicolons: bool) -> None:
-        self.columns = columns
-        self.lines = lines
+    """Reads the text columns of one table. What it notices goes to `notes`, by kind."""
+
+    def __init__(self, table: RawTable, options: TableOptions) -> None:
+        self.table = table
         self.options = options
-        self.semicolons = semicolons
         self.missing = missing_cells(options)
         self.sentinels = [value for cell in options.missing if (value := number(str(cell), ".")) is not None]
+        self.mixed: list[str] = []
+        self.maybe_thousands: list[str] = []
 
-    def read(self, index: int, name: str, as_text: bool, is_label: bool = False) -> Column:
-        cells = self.columns[index]
-        counts = Counter(cell for cell in cells if cell not in self.missing)
-        numbers = None if as_text else self._numbers(counts, name, cells, is_label)
-        if numbers is None:
-            spellings = {cell: unicodedata.normalize("NFC", cell) for cell in counts}
-            places = {level: place for place, level in enumerate(dict.fromkeys(spellings.values()))}
-            codes = [places[spellings[cell]] if cell in counts else math.nan for cell in cells]
-            return Column(name, np.array(codes, dtype=float), list(places))
-        values = np.array([numbers.get(cell, math.nan) for cell in cells])
-        values[np.isin(values, self.sentinels)] = math.nan
-        if np.isinf(values).any():
-            row = int(np.argmax(np.isinf(values)))
-            raise InputError(
-                f"column {name!r} has the infinite value {cells[row]!r} on line {self.lines[row]}; "
-                "correct it, or list it under `missing`"
-            )
-        return Column(name, values)
+    def blanks(self, literal: bool) -> frozenset[str]:
+        return frozenset(["", *map(str, self.options.missing)]) if literal else self.missing
 
-    def _numbers(
-        self, counts: Counter[str], name: str, cells: Sequence[str], is_label: bool
-    ) -> dict[str, float] | None:
-        """Each distinct cell's value, or None if the column holds categories."""
-        units = (
-            {"".join(UNIT.findall(cell)) for cell in counts if is_number(cell)}
-            if UNIT.search("".join(counts))
-            else set()
-        )
-        bare = {cell: UNIT.sub("", cell).strip() if len(units) == 1 else cell for cell in counts}
-        decimal = self.options.decimal or self._decimal_mark(list(bare.values()), name)
-        numbers = {cell: value for cell, text in bare.items() if (value := number(text, decimal)) is not None}
-        blanks = () if is_label else MISSING_AMONG_NUMBERS - set(self.options.not_missing)
-        words = [cell for cell in counts if cell not in numbers and cell not in blanks]
-        if not words and (numbers or not counts):
-            return numbers
-        rare = sum(counts[word] for word in words) < 0.05 * counts.total()
+    def refuse_errors(self, position: int, text: Text) -> None:
+        for level in text.levels:
+            is_error = level.startswith(("#", "Err:")) and SPREADSHEET_ERROR.fullmatch(level)
+            if is_error and level not in self.missing and level not in self.options.not_missing:
+                raise InputError(
+                    f"in column {self.table.names[position]!r}, {self.table.place(text.first_row(level))} has "
+                    f"{level!r}, a spreadsheet's error; correct it, or list it under `missing`"
+                )
+
+    def infer(self, position: int, as_text: bool, numbers_only: bool = False) -> Feature:
+        text = self.table.text(position)
+        name = self.table.names[position]
+        literal = position in self.table.nominal and not numbers_only
+        self.refuse_errors(position, text)
+        blanks = self.blanks(literal)
+        counts = {cell: n for cell, n in zip(text.levels, text.counts().tolist(), strict=True) if cell not in blanks}
+        if not as_text and not literal:
+            signed = UNIT.search("".join(counts))
+            units = {"".join(UNIT.findall(cell)) for cell in counts if is_number(cell)} if signed else set()
+            unit = units.pop() if len(units) == 1 else ""
+            bare = [UNIT.sub("", cell).strip() for cell in counts] if unit else list(counts)
+            decimal = self.options.decimal or self._decimal_mark(bare, name)
+            unread = [cell for cell, plain in zip(counts, bare, strict=True) if number(plain, decimal) is None]
+            words = [cell for cell in unread if cell not in MISSING_AMONG_NUMBERS or cell in self.options.not_missing]
+            if numbers_only or (not words and (len(unread) < len(counts) or not counts)):
+                return Feature(name=name, position=position, decimal=decimal, unit=unit)
+            if words:
+                self._refuse_stray_words(name, text, counts, words)
+        levels = list(dict.fromkeys(unicodedata.normalize("NFC", cell) for cell in counts))
+        return Feature(name=name, position=position, levels=levels, literal=literal)
+
+    def _refuse_stray_words(self, name: str, text: Text, counts: dict[str, int], words: list[str]) -> None:
+        """Many different codes such as `NW/701` beside `3100` make a column text; a few words among numbers do not."""
+        rare = sum(counts[word] for word in words) < 0.05 * sum(counts.values())
         like_numbers = sum(map(is_number, counts))
-        if not is_label and words and (rare or like_numbers > max(10, 2 * (len(counts) - like_numbers))):
-            raise InputError(
-                f"column {name!r} holds numbers, but line {self.lines[cells.index(words[0])]} has {brief(words[0])}; "
-                "correct it, list it under `missing`, set `decimal`, or name the column under `categorical`"
-            )
-        return None
+        if not like_numbers or not (rare or like_numbers > max(10, 2 * (len(counts) - like_numbers))):
+            return
+        fractional = any(is_number(cell) and not cell.removesuffix(".0").isdecimal() for cell in counts)
+        if len(words) >= 3 and not fractional and 2 * sum(bool(_CODE.fullmatch(word)) for word in words) > len(words):
+            self.mixed.append(name)
+            return
+        raise self._not_a_number(
+            name, text, words[0], ", set `decimal`, or name the column under `categorical` or `drop`"
+        )
+
+    def _not_a_number(self, name: str, text: Text, word: str, more: str) -> InputError:
+        return InputError(
+            f"column {name!r} holds numbers, but {self.table.place(text.first_row(word))} has {brief(word)}; "
+            f"correct it, list it under `missing`{more}"
+        )
 
     def _decimal_mark(self, cells: list[str], name: str) -> str:
-        if not self.semicolons and "," not in "".join(cells):
+        semicolons = self.table.layout.get("delimiter") == "semicolon"
+        if not semicolons and "," not in "".join(cells):
             return "."
-        doubtful = [
-            cell for cell in cells if None not in (both := {number(cell, "."), number(cell, ",")}) and len(both) > 1
+        doubtful = [cell for cell in cells if GROUPED.fullmatch(cell.strip("()-−"))]
+        mark = proven_mark(cells) or (self.table.decimal if doubtful else None)
+        if mark or not doubtful:
+            return mark or "."
+        if not any("," in cell for cell in doubtful):
+            self.maybe_thousands.append(name)
+            return "."
+        if semicolons:
+            return ","
+        raise InputError(
+            f"in column {name!r}, {doubtful[0]!r} could have a decimal comma or grouped thousands; set `decimal`"
+        )
+
+    def read(self, feature: Feature, position: int) -> Array:
+        """Numbers, or places in `feature.levels`. NaN where missing."""
+        table = self.table
+        if feature.levels is None and position not in table.texts:
+            return table.numbers[:, table.slots[position]]
+        text = table.text(position)
+        self.refuse_errors(position, text)
+        blanks = self.blanks(feature.literal)
+        if feature.levels is None:
+            values = [math.nan if cell in blanks else self._number(cell, feature, text) for cell in text.levels]
+        else:
+            exact = {level: place for place, level in enumerate(feature.levels)}
+            alike = {same_name(level): place for level, place in reversed(exact.items())}
+            if position not in table.texts:
+                # A column that happens to be all digits may have lost its zeros to a format with types.
+                alike = {same_name(level.lstrip("0") or "0"): place for level, place in exact.items()} | alike
+            values = [
+                math.nan if cell in blanks else exact.get(cell, alike.get(same_name(cell), UNSEEN))
+                for cell in text.levels
+            ]
+        return np.array(values, dtype=np.float64)[text.codes]
+
+    def _number(self, cell: str, feature: Feature, text: Text) -> float:
+        bare = cell.replace(feature.unit, "").strip() if feature.unit else cell
+        value = number(bare, self.options.decimal or feature.decimal)
+        if value is None and not self.options.decimal:
+            # A later table may be written with the other mark, which then is the only way to read the cell.
+            value = number(bare, "," if feature.decimal == "." else ".")
+        if value is None and cell not in MISSING_AMONG_NUMBERS:
+            raise self._not_a_number(feature.name, text, cell, ", or set `decimal`")
+        return math.nan if value is None else value
+
+    def matrix(self, features: list[Feature], positions: list[int | None]) -> Array:
+        """All features as one array: the table's own, with no copy, if it is that already. None stands for zeros."""
+        table = self.table
+        slots = [
+            -1 if j is None or f.levels is not None else table.slots[j]
+            for f, j in zip(features, positions, strict=True)
         ]
-        mark = _proven_mark(cells)
-        if mark is None and doubtful:
-            mark = _proven_mark([cell for column in self.columns for cell in column[:200]])
-        if mark is None and any("," in cell for cell in doubtful):
-            if self.semicolons:
-                return ","
+        single = table.numbers.dtype in (np.float16, np.float32) and min(slots) >= 0
+        dtype = np.float32 if single else np.float64
+        if min(slots) >= 0 and slots == list(range(slots[0], slots[0] + len(slots))):
+            X = table.numbers[:, slots[0] : slots[-1] + 1].astype(dtype, copy=bool(self.sentinels))
+        else:
+            X = np.zeros((len(table), len(features)), dtype, order="F")
+            for column, (feature, position) in enumerate(zip(features, positions, strict=True)):
+                if position is not None:
+                    X[:, column] = self.read(feature, position)
+        if self.sentinels:
+            X[np.isin(X, self.sentinels) & np.array([feature.levels is None for feature in features])] = np.nan
+        self.refuse_infinity(X, [feature.name for feature in features], positions)
+        return X
+
+    def refuse_infinity(self, X: Array, names: list[str], positions: list[int | None]) -> None:
+        if np.isinf(np.fmax.reduce(X, axis=None)) or np.isinf(np.fmin.reduce(X, axis=None)):
+            row, column = np.argwhere(np.isinf(X))[0]
+            text = self.table.text(positions[column] or 0)
             raise InputError(
-                f"in column {name!r}, {doubtful[0]!r} could have a decimal comma or grouped thousands; set `decimal`"
+                f"column {names[column]!r} has the infinite value {text.levels[text.codes[row]]!r} on "
+                f"{self.table.place(row)}; correct it, or list it under `missing`"
             )
-        return mark or "."
-
-
-def missing_cells(options: TableOptions) -> frozenset[str]:
-    return (MISSING - set(options.not_missing)) | {"", *map(str, options.missing)}
-
-
-def _proven_mark(cells: list[str]) -> str | None:
-    """The decimal mark under which more of the cells are numbers."""
-    lead = sum((number(cell, ".") is not None) - (number(cell, ",") is not None) for cell in cells)
-    return None if lead == 0 else "." if lead > 0 else ","
-
-
-def identifies_rows(column: Column) -> bool:
-    present = column.values[~np.isnan(column.values)]
-    n = len(present)
-    distinct = len(np.unique(present))
-    if n < max(MIN_ROWS_FOR_IDS, len(column.values) / 2):
-        return False
-    if column.levels is not None:
-        return distinct >= 0.95 * n
-    if np.any(present != np.round(present)):
-        return False
-    reach = np.ptp(present) + 1
-    steps = np.diff(present)
-    counts_rows = distinct == n and (reach == n or (reach <= 2 * n and (np.all(steps > 0) or np.all(steps < 0))))
-    return bool(counts_rows) or (distinct >= 0.8 * n and _ID_NAME.fullmatch(column.name) is not None)
-
-
-def may_identify_rows(column: Column) -> bool:
-    """Long whole numbers that seldom repeat: a serial number, or else a price."""
-    present = column.values[~np.isnan(column.values)]
-    if column.levels is not None or len(present) < MIN_ROWS_FOR_IDS or np.any(present != np.round(present)):
-        return False
-    rising = bool(np.all(np.diff(present) > 0))
-    return rising or (len(np.unique(present)) >= 0.85 * len(present) and bool(np.median(present) >= 1e5))
-
-
-def near_twins(column: Column) -> list[str]:
-    """A warning if some categories look like one, spelt in two ways."""
-    plain = {level: unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in column.levels or []}
-    counts = Counter(plain.values())
-    twins = [repr(level) for level, spelling in plain.items() if counts[spelling] > 1]
-    return [f"in {column.name!r}, {listed(twins)} differ only in spelling, and are kept apart"] if twins else []
-
-
-def far_values(column: Column) -> list[str]:
-    """A warning if a value may be a code for a missing one."""
-    present = column.values[~np.isnan(column.values)]
-    if column.levels or not wild_columns(present[:, None])[0]:
-        return []
-    farthest = present[np.argmax(np.abs(present - np.median(present)))]
-    return [f"{column.name!r} has {farthest:.10g}, far from its other values; if it is a code, list it under `missing`"]
-
-
-def numbers_in_text(column: Column) -> list[str]:
-    """A warning if many categories start with a number, as measurements with a unit and dates do."""
-    levels = column.levels or []
-    if len(levels) <= 10 or not all(re.match(r"[<>~+-]? ?\.?\d", level) for level in levels):
-        return []
-    return [f"{column.name!r} is read as text, so values such as {brief(levels[0])} lose their order and size"]

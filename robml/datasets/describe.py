@@ -11,21 +11,35 @@ MAX_COLUMNS = 60
 
 def describe(dataset: Dataset) -> list[str]:
     n, p = dataset.X.shape
-    classes = sorted(zip(dataset.classes, np.bincount(dataset.codes), strict=True))
+    y = dataset.y
+    target = f"{len(dataset.classes)} classes" if dataset.classes else "a numeric target"
     lines = [
-        f"{dataset.name}: {n} rows, {p} features, {len(classes)} classes",
+        f"{dataset.name}: {n - dataset.n_fixed_test} rows, {p} features, {target}",
         "read as: " + ", ".join(f"{key} {value}" for key, value in dataset.layout.items()),
-        f"label: {dataset.label}",
-        "classes: " + listed((f"{name}: {size}" for name, size in classes), 30),
-        f"always guessing the largest class has error {dataset.majority_error:.3f}",
-        "features:",
+        f"label: {dataset.schema.label.name}",
     ]
+    if dataset.classes:
+        classes = sorted(zip(dataset.classes, np.bincount(y[: n - dataset.n_fixed_test]), strict=True))
+        lines.append("classes: " + listed((f"{name}: {size}" for name, size in classes), 30))
+        lines.append(f"always guessing the largest class has error {dataset.majority_error:.3f}")
+    else:
+        lines.append(f"target: {y.min():g} to {y.max():g}, mean {y.mean():g}, standard deviation {y.std():g}")
+    if dataset.groups is not None:
+        sizes = np.bincount(dataset.groups)
+        lines.append(f"groups: {len(sizes)}, of {sizes.min()} to {sizes.max()} rows")
+    if dataset.times is not None:
+        lines.append(f"time: {len(np.unique(dataset.times))} distinct values; the latest rows are tested")
+    if dataset.n_fixed_test:
+        lines.append(f"test file: {dataset.n_fixed_test} more rows")
+    lines.append("features:")
     width = min(max(map(len, dataset.columns)), 30)
-    for values, name, levels in zip(dataset.X.T[:MAX_COLUMNS], dataset.columns, dataset.levels, strict=False):
+    for values, feature in zip(dataset.X.T[:MAX_COLUMNS], dataset.schema.features, strict=False):
         content = f"number, {np.nanmin(values):g} to {np.nanmax(values):g}"
-        if levels:
-            content = f"text, {len(levels)} values: {listed((level[:20] for level in levels), 4)}"
-        gaps = int(np.isnan(values).sum())
-        lines.append(f"  {name:<{width}}  {content}" + f"; {gaps} missing" * bool(gaps))
-    lines += [f"  and {p - MAX_COLUMNS} more"] * (p > MAX_COLUMNS)
+        if feature.levels:
+            content = f"text, {len(feature.levels)} values: {listed((level[:20] for level in feature.levels), 4)}"
+        if gaps := int(np.isnan(values).sum()):
+            content += f"; {gaps} missing"
+        lines.append(f"  {feature.name:<{width}}  {content}")
+    if p > MAX_COLUMNS:
+        lines.append(f"  and {p - MAX_COLUMNS} more")
     return [one_line(line) for line in lines + dataset.remarks()]

@@ -1,39 +1,16 @@
-"""Hashes: of the code, of a task's description, and for seeds."""
+"""The version of the code, which decides whether a stored trial is stale."""
 
 import hashlib
-import json
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 import robml
-from robml.errors import InputError
+from robml.numerics.seeds import digest
 
 # These only show results, so editing them keeps stored trials valid.
-_PRESENTATION = ("report", "cli")
-_NUMERIC_PACKAGES = ("numpy", "scipy", "scikit-learn", "numba")
-
-
-def plain(value: Any) -> Any:
-    """What JSON stores for values that it does not know."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    raise InputError(f"a config can hold only numbers, text, lists and mappings; got a {type(value).__name__}")
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=plain).encode()).hexdigest()
-
-
-def seed_for(*parts: Any) -> int:
-    return int(digest(*parts)[:16], 16)
-
-
-def rng_for(*parts: Any) -> np.random.Generator:
-    return np.random.default_rng(seed_for(*parts))
+_PRESENTATION = ("report/", "cli/")
+_NUMERIC_PACKAGES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
 
 
 def package_version(name: str) -> str | None:
@@ -44,7 +21,7 @@ def package_version(name: str) -> str | None:
 
 
 def versions() -> dict[str, str | None]:
-    others = (*_NUMERIC_PACKAGES, "pandas", "matplotlib", "metric-learn")
+    others = (*_NUMERIC_PACKAGES, "pyarrow", "matplotlib", "metric-learn")
     return {"robml": robml.__version__, **{name: package_version(name) for name in others}}
 
 

@@ -1,35 +1,33 @@
 """An experiment's config, checked against its tables and expanded into trials. Nothing is fitted here."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from robml.datasets.dataset import Dataset
-from robml.datasets.encoding import encoded_width
-from robml.datasets.splits import split_sizes
+from robml.datasets.encoder import encoded_width
 from robml.errors import InputError
+from robml.evaluation.scores import constant_score
+from robml.evaluation.splitters import Splitter
+from robml.experiment.classes import looking_in
 from robml.experiment.config.keys import ExperimentConfig
 from robml.experiment.config.sections import MAX_TRIALS
 from robml.experiment.execution.tasks import Failure, Finished, Setup, Task
-from robml.experiment.identity import code_version, digest
+from robml.experiment.identity import code_version
 from robml.experiment.methods import Recipe, check_recipe, prepare_method
-from robml.experiment.sampling import Draw
-from robml.experiment.trial import MAX_MATRIX_COLUMNS, Shared, run_trial, warm_up
+from robml.experiment.trial import MAX_LISTED_COLUMNS, MAX_MATRIX_COLUMNS, Draw, Shared, run_trial, warm_up
 from robml.folder import Row
 from robml.numerics.memory import require_memory
+from robml.numerics.search import import_faiss
+from robml.numerics.seeds import digest
+from robml.rows import BoundRow, ColumnRow, MatrixRow, PredictionRow, ResampleRow, TrialRow, as_columns, columns_of
 
-COLUMNS = {
-    "results": [
-        *("status", "test_error", "validation_error", "train_error", "params", "complexity", "rank"),
-        *("converged", "fit_seconds", "reason", "warnings", "details"),
-    ],
-    "bounds": [
-        *("bound", "quantity", "empirical", "test", "value", "log10_value", "trivial", "status"),
-        *("euclidean_test", "note"),
-    ],
-    "matrices": ["row", "column", "value"],
-}
+MAX_CHECKED_SPLITS = 1000
 
 
 class Convention(NamedTuple):
@@ -44,139 +42,274 @@ class Convention(NamedTuple):
 
 class ExperimentPlan:
     def __init__(self, config: ExperimentConfig, folders: list[Path]) -> None:
+        splits = config.splits
+        fixes_test_rows = all(table.test is not None or table.time is not None for table in config.dataset)
+        if "repeats" not in splits.model_fields_set and (splits.folds or fixes_test_rows):
+            config = config.model_copy(update={"splits": splits.model_copy(update={"repeats": 1})})
         self.config = config
+        self.n_splits = config.splits.repeats * (splits.folds or 1)
         given = config.conventions
         combinations = itertools.product(given.noise, given.standardize, given.sigma_max) if given else []
         self.conventions = sorted(itertools.starmap(Convention, combinations), key=str)
         self.conventions = self.conventions or [Convention(config.noise.kind, config.standardize, None)]
         count = (
-            len(config.dataset)
-            * len(self.conventions)
-            * len(config.noise.dims)
-            * config.splits.repeats
-            * len(config.methods)
+            len(config.dataset) * len(self.conventions) * len(config.noise.dims) * self.n_splits * len(config.methods)
         )
         if count > MAX_TRIALS:
             raise InputError(f"the plan has {count:,} trials, over the limit of {MAX_TRIALS:,}; lower `splits.repeats`")
+        if config.search == "faiss":
+            import_faiss()
+        self.draw = Draw(
+            seed=config.seed,
+            folds=splits.folds,
+            validation=splits.validation,
+            test=splits.test,
+            stratify=splits.stratify,
+            rotate=config.noise.rotate,
+        )
         self.datasets = [table.read(folders) for table in config.dataset]
         if len({dataset.name for dataset in self.datasets}) < len(self.datasets):
             raise InputError("two tables under `dataset` have one name; give each its own `name`")
+        self.splitters = {dataset.name: self.draw.splitter(dataset, config.splits.repeats) for dataset in self.datasets}
         for dataset in self.datasets:
             self._check_sizes(dataset)
         self.recipes: dict[str, Recipe] = {}
-        self.methods = {convention: self._prepare_methods(convention) for convention in self.conventions}
-
-    def _sizes(self, dataset: Dataset) -> tuple[int, int, int]:
-        return split_sizes(len(dataset.codes), self.config.splits.validation, self.config.splits.test)
+        self._slow: dict[str, None] = {}
+        with looking_in([*folders, Path.cwd()]) as self.paths:
+            self.methods = {convention: self._prepare_methods(convention) for convention in self.conventions}
 
     def _check_sizes(self, dataset: Dataset) -> None:
         config = self.config
-        n = len(dataset.codes)
-        n_train, n_validation, n_test = self._sizes(dataset)
-        if n_test < 1 or n_train < 2:
-            raise InputError(f"`splits` leaves {n_train} training and {n_test} test rows of the {n} in {dataset.name}")
-        if config.k > n_train:
-            raise InputError(f"`k` must be from 1 to {n_train}, the number of training rows; got {config.k}")
-        if n_validation == 0 and any(method.tune for method in config.methods):
-            raise InputError("`tune` needs validation rows, and `splits.validation` leaves none")
-        if config.matrices and encoded_width(dataset) + max(config.matrices) > MAX_MATRIX_COLUMNS:
+        splitter = self.splitters[dataset.name]
+        try:
+            splitter.check()
+            self._check_splits(dataset, splitter)
+        except InputError as error:
+            raise InputError(f"{dataset.name}: {error}") from None
+        width = encoded_width(dataset.schema.features)
+        if config.matrices and width + max(config.matrices) > MAX_MATRIX_COLUMNS:
             raise InputError(f"`matrices` can save at most {MAX_MATRIX_COLUMNS} columns, noise included")
-        width = encoded_width(dataset) + max(config.noise.dims)
-        what = f"{dataset.name} with {width:,} columns"
-        require_memory(
-            4.0 * n * width + 4.0 * config.noise.rotate * width**2, what, "lower `noise.dims`, or drop columns"
-        )
+        width += max(config.noise.dims)
+        floats = dataset.X.itemsize / 2 * len(dataset.y) * width + (4.0 * width**2 if config.noise.rotate else 0.0)
+        require_memory(floats, f"{dataset.name} with {width:,} columns", "lower `noise.dims`, or drop columns")
+
+    def _check_splits(self, dataset: Dataset, splitter: Splitter) -> None:
+        config = self.config
+        is_tuned = any(method.tune for method in config.methods)
+        # Plain random splits all have the first one's sizes.
+        differ = dataset.groups is not None or bool({"auc", "r2", "map_at_r"} & set(config.score_names))
+        for number in range(min(self.n_splits, MAX_CHECKED_SPLITS) if differ else 1):
+            split = splitter.split(number)
+            if config.k > len(split.train):
+                raise InputError(
+                    f"`k` must be from 1 to {len(split.train)}, the number of training rows; got {config.k}"
+                )
+            if is_tuned and not len(split.validation):
+                raise InputError("`tune` needs validation rows, and `splits.validation` leaves none")
+            if dataset.classes and differ and np.ptp(dataset.y[split.train]) == 0:
+                raise InputError(
+                    f"the training rows of split {number} have one class; check `group`, `time` and `splits`"
+                )
+            scored = [("test", split.test, name) for name in config.score_names]
+            for part, rows, name in scored + ([("validation", split.validation, scored[0][2])] if is_tuned else []):
+                y = dataset.y[rows]
+                if name in ("auc", "r2") and np.ptp(y) == 0:
+                    advice = (
+                        "set `splits.stratify`, or use fewer folds or more rows" if name == "auc" else "use more rows"
+                    )
+                    raise InputError(
+                        f"`scores` has {name}, but the {part} rows of split {number} have only one "
+                        f"{'class' if name == 'auc' else 'value'}; {advice}"
+                    )
+                if name == "map_at_r" and len(np.unique(y)) == len(y):
+                    raise InputError(f"`scores` has map_at_r, but no two {part} rows of split {number} share a class")
 
     def _prepare_methods(self, convention: Convention) -> dict[str, str]:
         """Each method's name, in table order, with the key of its recipe."""
+        config = self.config
         keys = {}
-        dims = self.config.noise.dims
-        for method in sorted(self.config.methods, key=lambda method: method.title):
+        for method in sorted(config.methods, key=lambda method: method.title):
             try:
-                recipe = prepare_method(method, convention.standardize, convention.sigma_max)
-                keys[method.title] = key = digest(recipe.description())
+                recipe = prepare_method(method, convention.standardize, convention.sigma_max, config.task)
+                key = digest(recipe.description())
                 for dataset in self.datasets if key not in self.recipes else []:
-                    widths = {encoded_width(dataset) + dim for dim in (min(dims), max(dims))}
-                    check_recipe(recipe, self._sizes(dataset)[0], widths)
+                    own = encoded_width(dataset.schema.features)
+                    widths = {own + min(config.noise.dims), own + max(config.noise.dims)}
+                    n_train = len(self.splitters[dataset.name].split(0).train)
+                    if slow := check_recipe(recipe, n_train, widths, config.score_names):
+                        self._slow[f"warning: {slow}"] = None
             except InputError as error:
                 raise InputError(f"method {method.title!r}: {error}") from None
+            keys[method.title] = key
             self.recipes[key] = recipe
         return keys
 
-    def setup(self) -> Setup:
-        datasets = {dataset.hash: dataset for dataset in self.datasets}
-        return Setup(
-            code_version=code_version(),
-            shared=Shared(datasets, self.recipes, self.config.k, self.config.bounds),
-            warm_up=warm_up,
+    def shared(self) -> Shared:
+        return Shared(
+            datasets={dataset.hash: dataset for dataset in self.datasets},
+            recipes=self.recipes,
+            k=self.config.k,
+            bounds=self.config.bounds,
+            scores=self.config.score_names,
+            predictions=self.config.predictions,
+            search=self.config.search,
         )
+
+    def setup(self) -> Setup:
+        return Setup(code_version=code_version(), shared=self.shared(), warm_up=warm_up, paths=self.paths)
 
     def tasks(self, table_order: bool = False) -> Iterator[Task]:
         config = self.config
-        splits = range(self.config.splits.repeats)
+        splits = range(self.n_splits)
         datasets = sorted(self.datasets, key=lambda dataset: dataset.name)
-        cells = list(itertools.product(datasets, self.conventions, sorted(config.noise.dims)))
+        cases = list(itertools.product(datasets, self.conventions, sorted(config.noise.dims)))
         order = (
-            itertools.product(cells, splits) if table_order else ((cell, split) for split in splits for cell in cells)
+            itertools.product(cases, splits) if table_order else ((case, split) for split in splits for case in cases)
         )
-        common = digest(code_version(), config.k, config.bounds.model_dump())
+        common = digest(
+            code_version(), config.k, config.bounds.model_dump(), config.score_names, config.predictions, config.search
+        )
         fits = {key: len(recipe.candidates()) for key, recipe in self.recipes.items()}
         for (dataset, convention, dim), split in order:
+            draw = replace(self.draw, dataset=dataset.hash, split=split)
             # Without noise columns their kind and scale change nothing, so such trials are shared.
-            noise = (convention.noise, config.noise.scale) if dim else ("isotropic", 1.0)
-            shares = (config.splits.validation, config.splits.test, config.splits.stratify)
-            draw = Draw(dataset.hash, config.seed, split, *shares, dim, *noise, config.noise.rotate)
+            if dim:
+                draw = replace(draw, noise_dim=dim, kind=convention.noise, scale=config.noise.scale)
             with_matrix = split == 0 and dim in config.matrices
             place = {"dataset": dataset.name, "convention": str(convention), "noise_dim": dim, "split": split}
+            if not config.conventions:
+                del place["convention"]
             for name, recipe in self.methods[convention].items():
-                key = digest(common, vars(draw), recipe, with_matrix)
-                labels = place | {"method": name}
-                if not config.conventions:
-                    del labels["convention"]
                 yield Task(
-                    key=key, labels=labels, function=run_trial, arguments=(draw, recipe, with_matrix), fits=fits[recipe]
+                    key=digest(common, vars(draw), recipe, with_matrix, dataset.doubt),
+                    labels=place | {"method": name},
+                    function=run_trial,
+                    arguments=(draw, recipe, with_matrix),
+                    fits=fits[recipe],
                 )
 
     def columns(self) -> dict[str, list[str]]:
-        labels = ["dataset", *["convention"] * bool(self.config.conventions), "noise_dim", "split", "method"]
-        return {
-            table: labels + names for table, names in COLUMNS.items() if table != "matrices" or self.config.matrices
-        }
+        config = self.config
+        place = ["dataset", *(["convention"] if config.conventions else []), "noise_dim", "split", "method"]
+        scores = [f"test_{name}" for name in config.score_names if name != "error"]
+        scores += ["recall"] if config.search == "faiss" else []
+        tables = {"results": place + columns_of(TrialRow, scores), "bounds": place + columns_of(BoundRow)}
+        if config.task == "regression":
+            tables["results"] = [name for name in tables["results"] if not name.endswith("_error")]
+        if config.matrices:
+            tables["matrices"] = place + columns_of(MatrixRow)
+        if config.predictions:
+            tables["predictions"] = place + columns_of(PredictionRow)
+        if any(splitter.shares_test_rows for splitter in self.splitters.values()):
+            tables["resamples"] = place + columns_of(ResampleRow)
+        if not config.conventions:
+            tables["columns"] = ["dataset", "noise_dim", "method", *columns_of(ColumnRow)]
+        return tables
 
     def rows(self, finished: Iterable[Finished]) -> Iterator[tuple[str, Row]]:
-        for task, record in finished:
-            if isinstance(record, Failure):
-                yield "results", task.labels | {"status": "failed", "reason": record.reason}
+        datasets = {dataset.name: dataset for dataset in self.datasets}
+        tallies: dict[tuple[str, int, str], _ColumnTally] = defaultdict(_ColumnTally)
+        for task, output in finished:
+            place = task.labels
+            if isinstance(output, Failure):
+                yield "results", place | as_columns(TrialRow(status="failed", reason=output.reason))
                 continue
-            yield "results", task.labels | {"status": "ok"} | record["results"][0]
-            yield from (("bounds", task.labels | row) for row in sorted(record["bounds"], key=lambda row: row["bound"]))
-            yield from (("matrices", task.labels | row) for row in record["matrices"])
+            yield "results", place | output["results"][0]
+            yield from (("bounds", place | row) for row in sorted(output["bounds"], key=lambda row: row["bound"]))
+            yield from ((table, place | row) for table in ("matrices", "resamples") for row in output[table])
+            if output["predictions"]:
+                yield from (
+                    ("predictions", place | row)
+                    for row in _prediction_rows(datasets[place["dataset"]], *output["predictions"])
+                )
+            if output["columns"] is not None and not self.config.conventions:
+                tallies[place["dataset"], place["noise_dim"], place["method"]].add(output["columns"])
+        for (name, dim, method), tally in tallies.items():
+            place = {"dataset": name, "noise_dim": dim, "method": method}
+            yield from (("columns", place | as_columns(row)) for row in tally.rows(datasets[name].columns))
 
     def manifest(self) -> dict[str, Any]:
-        data = [
-            {
-                "name": dataset.name,
-                "hash": dataset.hash,
-                "rows": len(dataset.codes),
-                "columns": dataset.columns,
-                "classes": dataset.classes,
-                **dict(zip(("n_train", "n_validation", "n_test"), self._sizes(dataset), strict=True)),
-                "guessing_error": dataset.guessing_error,
-                "majority_error": dataset.majority_error,
-                "notes": dataset.notes + dataset.warnings,
-            }
-            for dataset in self.datasets
-        ]
         hashes = [dataset.hash for dataset in self.datasets]
-        methods = [method.title for method in self.config.methods]
-        names = [str(convention) for convention in self.conventions]
         return {
             "data_hash": hashes[0] if len(hashes) == 1 else digest(hashes),
-            "data": data,
-            "methods": methods,
-            "conventions": names,
+            "data": [self._describe(dataset) for dataset in self.datasets],
+            "methods": [method.title for method in self.config.methods],
+            "conventions": [str(convention) for convention in self.conventions],
+            "scores": self.config.score_names,
+            "n_splits": self.n_splits,
+        }
+
+    def _describe(self, dataset: Dataset) -> dict[str, Any]:
+        splitter = self.splitters[dataset.name]
+        split = splitter.split(0)
+        # The rows that can be tested.
+        tested = dataset.y[split.test] if splitter.shares_test_rows else dataset.y
+        constant = {name: constant_score(name, tested, len(dataset.classes)) for name in self.config.score_names}
+        shares = np.bincount(tested) / len(tested) if dataset.classes else None
+        return {
+            "name": dataset.name,
+            "hash": dataset.hash,
+            "rows": len(dataset.y),
+            "columns": dataset.columns,
+            "label": dataset.schema.label.name,
+            "classes": dataset.classes,
+            **{f"n_{part}": len(rows) for part, rows in split._asdict().items()},
+            "guessing_error": None if shares is None else float(1 - shares @ shares),
+            "majority_error": None if shares is None else float(1 - shares.max()),
+            "constant_scores": {name: None if np.isnan(value) else value for name, value in constant.items()},
+            "split": splitter.kind,
+            "unit": "rows" if dataset.groups is None else "groups",
+            "n_units": splitter.count_units(np.arange(len(dataset.y))),
+            "n_train_units": splitter.count_units(split.train),
+            "n_test_units": int(splitter.independent_units(split.test).max()) + 1,
+            "layout": dataset.layout,
+            "notes": dataset.notes + dataset.warnings,
+            "warnings": dataset.warnings,
         }
 
     def remarks(self) -> list[str]:
-        named = len(self.datasets) > 1
-        return [f"{dataset.name}: " * named + remark for dataset in self.datasets for remark in dataset.remarks()]
+        remarks = []
+        for dataset in self.datasets:
+            own = dataset.remarks()
+            if unused := len(dataset.y) - sum(map(len, self.splitters[dataset.name].split(0))):
+                own.append(f"note: {unused} rows go unused, as their group began before their part of the time")
+            remarks += [f"{dataset.name}: {remark}" for remark in own] if len(self.datasets) > 1 else own
+        return remarks + list(self._slow)
+
+
+def _prediction_rows(dataset: Dataset, rows: list[int], predictions: list[Any]) -> Iterator[Row]:
+    for row, prediction in sorted(zip(rows, predictions, strict=True)):
+        label = dataset.y[row].item()
+        if dataset.classes:
+            label, prediction = (dataset.classes[code] for code in (label, prediction))
+        yield as_columns(
+            PredictionRow(
+                row=row if dataset.rows is None else int(dataset.rows[row]), label=label, prediction=prediction
+            )
+        )
+
+
+class _ColumnTally:
+    """How often each column was kept over a method's splits, and its mean weight in those."""
+
+    def __init__(self) -> None:
+        self.n_splits = 0
+        self.counts: dict[str, int] = defaultdict(int)
+        self.totals: dict[str, float] = defaultdict(float)
+
+    def add(self, weights: dict[str, float]) -> None:
+        self.n_splits += 1
+        for name, weight in weights.items():
+            self.counts[name] += 1
+            self.totals[name] += weight
+
+    def rows(self, own: list[str]) -> list[ColumnRow]:
+        names = dict.fromkeys([*(own if len(own) <= MAX_LISTED_COLUMNS else []), *self.counts])
+        return [
+            ColumnRow(
+                column=name,
+                frequency=self.counts[name] / self.n_splits,
+                weight=float(f"{self.totals[name] / max(self.counts[name], 1):.4g}"),
+            )
+            for name in sorted(names, key=lambda name: -self.totals[name])
+        ]

@@ -1,8 +1,10 @@
 """What every metric learner shares: `fit` produces L, and everything else follows from it."""
 
+import bisect
 import copy
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +12,28 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from robml.learners.arguments import check_count, check_flag, check_number
+from robml.learners.arguments import check_choice, check_count, check_flag, check_number
 from robml.learners.kernels import FeatureMap
+from robml.learners.losses.tuples import Tuples
 from robml.learners.offer import Offer
-from robml.learners.sample import Sample, prepare, read_labelled, read_rows
+from robml.learners.sample import (
+    Sample,
+    prepare,
+    prepare_items,
+    read_classes,
+    read_rows,
+    read_target,
+    read_training,
+    refuse_identical,
+)
 from robml.learners.solvers.solution import Outcome, Solution
+from robml.learners.span import leading_directions
 from robml.numerics import Array
-from robml.numerics.memory import require_memory
+from robml.numerics.memory import require_memory, total_memory
 from robml.numerics.threads import single_threaded_blas
+from robml.predictors.embedding import Embedding
+
+SLOW_SECONDS = 120
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -61,6 +77,12 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     """
 
     standardize: bool = True
+    n_components: int | None = None
+    task: str = "classification"
+    # Roughly how many times a fit visits all pairs of rows; 0 if it does not.
+    passes_over_pairs = 0
+    tuple_sizes: tuple[int, ...] = ()  # of the tuples that it can learn from, in place of classes
+    _takes_large_input = False  # float32, sparse and memory-mapped rows, as they are
     # The runner then passes the classes' names, not their numbers, so that warnings can quote them.
     quotes_class_names = True
 
@@ -94,9 +116,41 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             check_count("max_iter", self.max_iter)
         if hasattr(self, "tol"):
             check_number("tol", self.tol, strict=True)
+        check_choice("task", self.task, "classification", "regression")
+        if self.n_components is not None:
+            check_count("n_components", self.n_components, 1, self._most_components(n_rows, n_features))
         self._check_arguments(n_features)
         what = f"{type(self).__name__} on {n_rows:,} rows and {n_features:,} columns"
-        require_memory(self._floats_needed(n_rows, n_features), what, "use less data, or SparseMetric")
+        if 8 * self._floats_needed(n_rows, n_features) > total_memory():
+            fitting = bisect.bisect(
+                range(1, n_rows), total_memory() / 8, key=lambda n: self._floats_needed(n, n_features)
+            )
+            advice = f"about {fitting:,} rows would fit" if fitting > 1 else "use fewer columns"
+            require_memory(self._floats_needed(n_rows, n_features), what, f"{advice}; NCA and SparseMetric need less")
+
+    def _most_components(self, n_rows: int, n_features: int) -> int:
+        return n_features
+
+    def slowness(self, n_rows: int, n_features: int) -> str:
+        """Say if a fit of this size would take very long.
+
+        Parameters
+        ----------
+        n_rows, n_features : int
+            The shape of the training rows.
+
+        Returns
+        -------
+        str
+            A warning, or else empty.
+        """
+        seconds = self.passes_over_pairs * float(n_rows) ** 2 * (3e-9 + 1e-10 * min(n_rows, n_features))
+        if seconds < SLOW_SECONDS:
+            return ""
+        return (
+            f"{type(self).__name__} compares all pairs of {n_rows:,} rows, which may take about {seconds / 60:,.0f} "
+            "minutes on one core; NCA and AutoMetric use minibatches, and take seconds"
+        )
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metric from rows and their classes.
@@ -113,51 +167,89 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self
             The fitted learner.
         """
+        self._forget()
+        return self._fit_rows(*read_training(self, X, y))
+
+    def _forget(self) -> None:
         for stale in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, stale)
-        X, self.classes_, codes = read_labelled(self, X, y)
+
+    def _read_y(self, y: Array) -> tuple[Array, Array, Array | None]:
+        """The classes, each row's place among them, and the numeric target if the task has one."""
+        check_choice("task", self.task, "classification", "regression")
+        if self.task == "regression":
+            target, codes = read_target(y)
+            return np.arange(codes.max() + 1), codes, target
+        self.classes_, codes = read_classes(y, len(y))
+        return self.classes_, codes, None
+
+    def _fit_rows(self, X: Array, y: Array, groups: Array | None = None, times: Array | None = None) -> Self:
+        classes, codes, target = self._read_y(y)
+        refuse_identical(X)
         self.check_setup(*X.shape)
+        if slow := self.slowness(*X.shape):
+            warnings.warn(slow, stacklevel=3)
         names = getattr(self, "feature_names_in_", None)
+        sample = prepare(X, classes, codes, self.standardize, self._keeps_constant_columns(), names, target)
+        groups, times = (None if values is None else values[sample.rows] for values in (groups, times))
+        return self._fit_sample(X, replace(sample, groups=groups, times=times))
+
+    def _fit_tuples(self, items: Array, tuples: Tuples) -> Self:
+        """`items` are finite, and in canonical order."""
+        self._forget()
+        self.n_features_in_ = items.shape[1]
+        refuse_identical(items)
+        self.check_setup(*items.shape)
+        sample = prepare_items(items, self.standardize, self._keeps_constant_columns())
+        return self._fit_sample(items, replace(sample, tuples=tuples))
+
+    def _fit_sample(self, X: Array, sample: Sample) -> Self:
         with single_threaded_blas():
-            sample = prepare(X, self.classes_, codes, self.standardize, self._keeps_constant_columns(), names)
-            self.mean_ = X[0].copy()
+            self.mean_ = X[0].astype(np.float64)
             self.scale_ = np.ones(X.shape[1])
             self.mean_[sample.columns] = sample.mean
             self.scale_[sample.columns] = sample.scale
             solution = self._solve(sample)
-        if not np.isfinite(solution.point).all():
-            raise ValueError(f"{type(self).__name__} overflowed; use standardize=True or milder arguments")
-        self.components_ = self._to_user_units(solution.point, sample)
-        self.n_iter_ = solution.n_iter
-        self.objective_ = float(solution.objective)
-        self.converged_ = solution.outcome is Outcome.CONVERGED
-        self._warn_of(solution, sample)
+            if not np.isfinite(solution.point).all():
+                raise ValueError(f"{type(self).__name__} overflowed; use standardize=True or milder arguments")
+            L = solution.point
+            if self.n_components and len(L) > self.n_components:
+                L = self._reduce(L, sample)
+        self.components_ = self._to_user_units(L, sample)
+        self._record(solution)
+        if self.converged_ and not L.any():
+            name = type(self).__name__
+            warnings.warn(f"{name} learned M = 0, so all distances are zero: {self._why_zero(sample)}", stacklevel=4)
         return self
 
+    def _reduce(self, L: Array, sample: Sample) -> Array:
+        """The map of `n_components` rows that best keeps the training rows' distances."""
+        return leading_directions(L, sample.X @ L.T, int(self.n_components or 0))
+
     def _to_user_units(self, L: Array, sample: Sample) -> Array:
-        n_rows = max(len(L), self._n_outputs(len(sample.X), self.n_features_in_))
+        n_rows = max(len(L), self.n_components or self._n_outputs(len(sample.X), self.n_features_in_))
         if L.shape == (n_rows, self.n_features_in_):
             return L / sample.scale if self.standardize else L
         components = np.zeros((n_rows, self.n_features_in_))
         components[: len(L), sample.columns] = L / sample.scale
         return components
 
-    def _warn_of(self, solution: Solution, sample: Sample) -> None:
-        name = type(self).__name__
+    def _record(self, solution: Solution) -> None:
+        self.n_iter_ = solution.n_iter
+        self.objective_ = float(solution.objective)
+        self.converged_ = solution.outcome is Outcome.CONVERGED
         if not self.converged_:
-            message = f"{name} did not converge: it {solution.outcome.value}"
+            message = f"{type(self).__name__} did not converge: it {solution.outcome.value}"
             if limits := [f"{key}={getattr(self, key)}" for key in ("max_iter", "tol") if hasattr(self, key)]:
                 limited = solution.outcome is Outcome.OUT_OF_ITERATIONS
                 advice = "raise max_iter or tol" if limited else "raise tol, standardise, or soften its limits"
                 message += f" ({', '.join(limits)}); {advice}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        elif not solution.point.any():
-            warnings.warn(f"{name} learned M = 0, so all distances are zero: {self._why_zero(sample)}", stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
     def _why_zero(self, sample: Sample) -> str:
         n_rows = len(sample.X)
         n_classes = len(sample.class_names)
-        if self.classes_.dtype.kind in "iuf" and n_classes > max(10, n_rows / 10):
+        if hasattr(self, "classes_") and self.classes_.dtype.kind in "iuf" and n_classes > max(10, n_rows / 10):
             return (
                 f"y has {n_classes} classes in {n_rows} rows, so it looks like a numeric target; "
                 "for one, use task='regression' in SparseMetric, NCA or AutoMetric"
@@ -173,8 +265,16 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _compares_by_similarity(self) -> bool:
         return False
 
+    def _normalizes(self) -> bool:
+        """Whether the output is L(x − mean), scaled to unit length."""
+        return False
+
     def _map(self, X: Array) -> Array:
         features = self._feature_map()
+        if self._normalizes():
+            return Embedding(L=self.components_, center=self.mean_, normalize=True)(X)
+        if self._takes_large_input and (X.dtype == np.float32 or not isinstance(X, np.ndarray)):
+            return Embedding(L=self.components_)(X)
         return (features(X) if features else X) @ self.components_.T
 
     def offer(self) -> Offer:
@@ -193,11 +293,12 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             center=self.mean_,
             feature_map=self._feature_map(),
             similarity=self._compares_by_similarity(),
+            normalize=self._normalizes(),
         )
 
     def _map_differences(self, first: Array, second: Array) -> Array:
         features = self._feature_map()
-        if features and features.kernel:
+        if self._normalizes() or (features and features.kernel):
             return self._map(first) - self._map(second)
         return (first - second) @ self.components_.T
 
@@ -215,7 +316,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             Lx for each row.
         """
         check_is_fitted(self, "components_")
-        return self._map(read_rows(self, X))
+        return self._map(read_rows(self, X, self._takes_large_input))
 
     def get_mahalanobis_matrix(self) -> Array:
         """Return M = LᵀL.
@@ -289,6 +390,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        if self._takes_large_input:
+            tags.input_tags.sparse = True
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 

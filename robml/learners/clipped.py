@@ -11,6 +11,7 @@ from robml.learners.base import MetricLearner
 from robml.learners.losses.base import Loss
 from robml.learners.losses.pairs import ClippedPairLoss
 from robml.learners.losses.triplets import TripletLoss
+from robml.learners.losses.tuples import TupleLoss, Tuples, clipped_hinge, hinge
 from robml.learners.offer import Offer
 from robml.learners.sample import Sample
 from robml.learners.solvers.clipped import ClippedSolver
@@ -52,6 +53,9 @@ class ClippedMetric(MetricLearner):
         The limit on descent steps.
     tol : float, default=1e-3
         The relative progress below which they stop.
+    n_components : int, optional
+        The width of the output. The full map is learnt, and then cut to the directions that best keep the training
+        rows' distances; `objective_` is that of the full map.
 
     Attributes
     ----------
@@ -88,6 +92,9 @@ class ClippedMetric(MetricLearner):
     True
     """
 
+    passes_over_pairs = 150
+    tuple_sizes = (2, 3, 4)
+
     def __init__(
         self,
         loss: str = "pair",
@@ -102,6 +109,7 @@ class ClippedMetric(MetricLearner):
         standardize: bool = True,
         max_iter: int = 5000,
         tol: float = 1e-3,
+        n_components: int | None = None,
     ) -> None:
         self.loss = loss
         self.regularizer = regularizer
@@ -115,6 +123,7 @@ class ClippedMetric(MetricLearner):
         self.standardize = standardize
         self.max_iter = max_iter
         self.tol = tol
+        self.n_components = n_components
 
     def _limits(self) -> tuple[float, float]:
         return 0.5 if self.upper is None else self.upper, 1.5 if self.lower is None else self.lower
@@ -141,7 +150,12 @@ class ClippedMetric(MetricLearner):
         cap = None if self.max_complexity is None else float(self.max_complexity)
         return replace(super().offer(), complexity_cap=cap)
 
-    def _loss(self, labels: Array, clip: bool) -> Loss:
+    def _loss(self, sample: Sample, clip: bool) -> Loss:
+        labels = sample.labels
+        if (tuples := sample.tuples) is not None:
+            upper, lower = self._limits()
+            offsets = np.where(tuples.signs[:, 0] > 0, -upper, lower) if tuples.are_pairs else self.margin or 0.0
+            return TupleLoss(tuples, clipped_hinge if clip else hinge, offsets, self.slope)
         if self.loss == "triplet":
             return TripletLoss(labels, self.margin or 0.0, self.slope, clip)
         return ClippedPairLoss(labels, self.slope, *self._limits(), clip)
@@ -151,27 +165,31 @@ class ClippedMetric(MetricLearner):
         cap = float(self.max_complexity or math.inf)
         pinned = self.loss == "triplet" and not self.margin
         typical = sum(self._limits()) / 2 if self.loss == "pair" else 1.0 + (self.margin or 0.0)
-        losses = self._loss(sample.labels, clip=False), self._loss(sample.labels, clip=True)
+        losses = self._loss(sample, clip=False), self._loss(sample, clip=True)
         solver = ClippedSolver(
             *losses, span, float(self.strength), typical, pinned, float(self.tol), int(self.max_iter)
         )
         found = (
-            self._least_structural_risk(solver, span.coordinates, cap)
+            self._least_structural_risk(solver, span.coordinates, sample.tuples, cap)
             if self.regularizer == "srm"
             else solver.solve(cap)
         )
         self.complexity_ = float(np.vdot(found.point, found.point))
         return replace(found, point=scale_free_factor(found.point) @ span.basis)
 
-    def _least_structural_risk(self, solver: ClippedSolver, X: Array, cap: float) -> Solution:
+    def _least_structural_risk(self, solver: ClippedSolver, X: Array, tuples: Tuples | None, cap: float) -> Solution:
         """Try rising caps on d, until the penalty alone exceeds the best sum so far."""
         n = len(X)
         squares = squared_norms(X)
         # The mean of ‖xᵢ − xⱼ‖⁴ over distinct pairs stands for the sum over one random pairing.
         fourth = 2.0 * (n * squares @ squares + squares.sum() ** 2 + 2.0 * np.sum((X.T @ X) ** 2)) / (n * (n - 1))
+        m = n // 2
+        if tuples is not None:
+            m = len(tuples.weights)
+            fourth = float(np.mean(np.sum(tuples.values(X) ** 2, axis=1)))
 
         def penalty(d: float) -> float:
-            bound = srm_empirical(pairs=n // 2, slope=self.slope, complexity=d, fourth_powers=fourth * (n // 2))
+            bound = srm_empirical(pairs=m, slope=self.slope, complexity=d, fourth_powers=fourth * m)
             return (self.srm_weight or 1.0) * bound.gap
 
         fits: list[Solution] = []

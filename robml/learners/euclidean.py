@@ -16,6 +16,8 @@ class Euclidean(MetricLearner):
     ----------
     standardize : bool, default=True
         Scale the columns on the training rows, and fold the scaling into `components_`.
+    task : {"classification", "regression"}, default="classification"
+        Whether y holds classes or numbers. It is only checked.
 
     Attributes
     ----------
@@ -45,7 +47,8 @@ class Euclidean(MetricLearner):
     array([1., 1.])
     """
 
-    def __init__(self, standardize: bool = True) -> None:
+    def __init__(self, standardize: bool = True, task: str = "classification") -> None:
+        self.task = task
         self.standardize = standardize
 
     def _floats_needed(self, n_rows: int, n_features: int) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from robml.errors import brief
 from robml.learners.arguments import check_choice, check_count, check_frobenius, check_number, check_seed, generator
 from robml.learners.base import MetricLearner
+from robml.learners.offer import Offer
 from robml.learners.relevance import f_statistics
 from robml.learners.sample import Sample
 from robml.learners.solvers.logdet import (
@@ -22,8 +23,12 @@ from robml.learners.solvers.solution import Solution
 from robml.learners.span import row_span, scale_free_factor
 from robml.numerics import Array
 from robml.numerics.blocks import squared_distances, squared_norms
+from robml.numerics.memory import require_memory
 
 PERCENTILE_ROWS = 1000
+MANY_CLASSES = 10
+MANY_CLASSES_PAIRS = 1000
+LEAST_SHARE = 0.05  # of either kind of pair
 # A squared distance below this share of the mean is a rounded zero.
 _ZERO = 1e-13
 
@@ -47,7 +52,9 @@ class ITML(MetricLearner):
     strength : float, default=0.0
         Λ ≥ 0, the weight of that penalty.
     n_constraints : int, optional
-        How many random pairs. Default: 20·classes².
+        How many random pairs. The default is 20·classes² up to ten classes, and 1,000 distinct ones beyond. If a
+        uniform draw holds under 5% of one kind, as with many or rare classes, half are drawn of each kind. The draw
+        follows the rows' sorted order, so the order of the columns acts like a seed.
     standardize : bool, default=True
         Scale the columns on the training rows, and fold the scaling into `components_`.
     max_iter : int, default=5000
@@ -56,6 +63,9 @@ class ITML(MetricLearner):
         The dual variables' relative change below which sweeps stop or, with a penalty, the relative duality gap.
     random_state : int, Generator, RandomState or None, default=0
         The seed of the pairs. They are drawn from the rows in sorted order, so reordering columns acts as a new seed.
+    n_components : int, optional
+        The width of the output. The full map is learnt, and then cut to the directions that best keep the training
+        rows' distances; `objective_` is that of the full map.
 
     Attributes
     ----------
@@ -97,6 +107,8 @@ class ITML(MetricLearner):
     (180, 2)
     """
 
+    tuple_sizes = (2,)
+
     def __init__(
         self,
         prior: Any = "identity",
@@ -108,6 +120,7 @@ class ITML(MetricLearner):
         max_iter: int = 5000,
         tol: float = 1e-3,
         random_state: Any = 0,
+        n_components: int | None = None,
     ) -> None:
         self.prior = prior
         self.gamma = gamma
@@ -118,6 +131,7 @@ class ITML(MetricLearner):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.n_components = n_components
 
     def _check_arguments(self, n_features: int) -> None:
         if isinstance(self.prior, str) or self.prior is None:
@@ -132,7 +146,8 @@ class ITML(MetricLearner):
 
     def _floats_needed(self, n_rows: int, n_features: int) -> float:
         whole = 0.0 if isinstance(self.prior, str) and self.prior == "rank_one" else 4.0 * n_features**2
-        return super()._floats_needed(n_rows, n_features) + whole
+        pairs = 5.0 * (self.n_constraints or 20 * MANY_CLASSES**2) * (n_features + 3)
+        return super()._floats_needed(n_rows, n_features) + whole + pairs
 
     def _keeps_constant_columns(self) -> bool:
         return not (self.standardize and isinstance(self.prior, str))
@@ -175,17 +190,27 @@ class ITML(MetricLearner):
         labels = sample.labels
         rng = generator(self.random_state)
         zero = _ZERO * float(np.vdot(points, points)) / n
-        count = int(self.n_constraints or min(20 * len(sample.class_names) ** 2, 1_000_000))
-        first = rng.integers(n, size=count)
-        pairs = np.column_stack([first, (first + rng.integers(1, n, size=count)) % n])
-        pairs = pairs[np.argsort(labels[pairs[:, 0]] != labels[pairs[:, 1]], kind="stable")]
+        if sample.tuples is None:
+            pairs = _draw_pairs(labels, self.n_constraints, rng)
+            similar = labels[pairs[:, 0]] == labels[pairs[:, 1]]
+            weights: Array = np.ones(len(pairs))
+        else:
+            pairs = np.hstack([sample.tuples.first, sample.tuples.second])
+            similar = sample.tuples.signs[:, 0] > 0
+            weights = sample.tuples.weights
+            require_memory(
+                5.0 * len(pairs) * (points.shape[1] + 3),
+                f"ITML on {len(pairs):,} pairs",
+                "use FromPairs() with no learner",
+            )
+        order = np.argsort(~similar, kind="stable")
+        pairs, similar, weights = (values[order] for values in (pairs, similar, weights))
         vectors = points[pairs[:, 0]] - points[pairs[:, 1]]
         # No metric in the prior's range can move a pair that the prior puts at distance zero.
         movable = squared_norms(vectors) > zero
         if not movable.any():
             raise ValueError("prior puts every drawn pair at distance zero; change it, or raise n_constraints")
-        pairs = pairs[movable]
-        vectors = vectors[movable]
+        pairs, similar, weights, vectors = (values[movable] for values in (pairs, similar, weights, vectors))
         some = points if n <= PERCENTILE_ROWS else points[rng.permutation(n)[:PERCENTILE_ROWS]]
         norms = squared_norms(some)
         distances = squared_distances(some, some, norms, norms)[np.tri(len(some), k=-1, dtype=bool)]
@@ -196,16 +221,58 @@ class ITML(MetricLearner):
         places = np.array([0.05, 0.95]) * (len(distances) - 1)
         self.bounds_ = np.array([np.interp(at % 1, (0, 1), distances[[int(at), math.ceil(at)]]) for at in places])
         self.pairs_ = sample.rows[pairs]
-        similar = labels[pairs[:, 0]] == labels[pairs[:, 1]]
+        self._dissimilar_weight = float(weights[~similar].sum())
         return Constraints(
             vectors=vectors,
             signs=np.where(similar, 1.0, -1.0),
             limits=np.where(similar, *self.bounds_),
             gamma=float(self.gamma),
+            weights=weights,
         )
 
+    def offer(self) -> Offer:
+        # At the optimum M ⪯ (1 + γN)·M₀, for N dissimilar pairs.
+        if not (math.isfinite(self.gamma) and hasattr(self, "_dissimilar_weight")):
+            return super().offer()
+        prior = (
+            1.0 / self.scale_.min() ** 2
+            if isinstance(self.prior, str)
+            else np.linalg.norm(np.asarray(self.prior, float), 2)
+        )
+        return replace(super().offer(), norm_limit=float((1 + self.gamma * self._dissimilar_weight) * prior))
 
-_SLACK = 1e-9
+
+def _draw_pairs(labels: Array, stated: int | None, rng: np.random.Generator) -> Array:
+    """`labels` rise."""
+    n = len(labels)
+    sizes = np.bincount(labels)
+    count = int(stated or (20 * len(sizes) ** 2 if len(sizes) <= MANY_CLASSES else MANY_CLASSES_PAIRS))
+    if stated or len(sizes) <= MANY_CLASSES:
+        first = rng.integers(n, size=count)
+        pairs = np.column_stack([first, (first + rng.integers(1, n, size=count)) % n])
+        share = np.mean(labels[pairs[:, 0]] == labels[pairs[:, 1]])
+        if min(share, 1 - share) >= LEAST_SHARE or count == 1:
+            return pairs
+    starts = (np.cumsum(sizes) - sizes)[labels]
+    own = sizes[labels]
+    if sizes.max() == 1:
+        raise ValueError("no class has two rows, so there is no pair within a class to learn from")
+    first = rng.choice(np.flatnonzero(own > 1), count // 2)
+    within = np.column_stack(
+        [first, starts[first] + (first - starts[first] + rng.integers(1, own[first])) % own[first]]
+    )
+    first = rng.integers(n, size=count - count // 2)
+    across = np.column_stack([first, (starts[first] + own[first] + rng.integers(n - own[first])) % n])
+    if stated:
+        return np.vstack([within, across])
+    # A repeat would only count twice, and a few similar pairs must not drown among the others.
+    within, across = (
+        pairs[np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])] for pairs in (within, across)
+    )
+    return np.vstack([within, across[: 4 * len(within)]])
+
+
+_SLACK = 1e-7
 
 
 def checked_prior(prior: Any, n_features: int) -> Array:
@@ -221,16 +288,27 @@ def checked_prior(prior: Any, n_features: int) -> Array:
         raise ValueError("prior contains NaN or infinity")
     if not matrix.any():
         raise ValueError("prior is all zeros, so no metric lies in its range")
+    # A column that is nothing but rounding, as the pseudo-inverse leaves for a constant one, is zero.
+    peak = np.abs(matrix).max()
+    is_rounding = (np.abs(matrix.diagonal()) < 1e-15 * peak) & (
+        np.maximum(np.abs(matrix), np.abs(matrix.T)).max(axis=0) < 1e-13 * peak
+    )
+    cleaned = matrix * np.outer(~is_rounding, ~is_rounding)
+    for candidate in (matrix, cleaned):
+        if not (fault := _fault_of(candidate)):
+            return (candidate + candidate.T) / 2
+    raise ValueError(f"prior is {fault}")
+
+
+def _fault_of(matrix: Array) -> str:
     # On the scale of its own diagonal, so that one column in huge units hides nothing in the others.
     root = np.sqrt(np.abs(matrix.diagonal()))
     root = np.maximum(root, 1e-12 * np.sqrt(np.abs(matrix).max()))
     unit = matrix / np.outer(root, root)
     if np.abs(unit - unit.T).max() > _SLACK * np.abs(unit).max():
-        raise ValueError("prior is not symmetric")
+        return "not symmetric"
     values = np.linalg.eigvalsh(unit)
-    if values[0] < -_SLACK * abs(values[-1]):
-        raise ValueError("prior is indefinite: it must be positive semidefinite")
-    return (matrix + matrix.T) / 2
+    return "indefinite: it must be positive semidefinite" if values[0] < -_SLACK * abs(values[-1]) else ""
 
 
 def prior_factor(prior: Any, sample: Sample) -> Array | None:
@@ -239,5 +317,9 @@ def prior_factor(prior: Any, sample: Sample) -> Array | None:
     if not isinstance(prior, str):
         return scale_free_factor(checked_prior(prior, n_columns)) * sample.scale
     if prior == "rank_one":
-        return np.eye(1, n_columns, int(np.argmax(f_statistics(sample.X, sample.labels))))
+        if (tuples := sample.tuples) is None:
+            return np.eye(1, n_columns, int(np.argmax(f_statistics(sample.X, sample.labels))))
+        squares = (sample.X[tuples.first[:, 0]] - sample.X[tuples.second[:, 0]]) ** 2
+        near, far = (tuples.weights[rows] @ squares[rows] for rows in (tuples.signs[:, 0] > 0, tuples.signs[:, 0] < 0))
+        return np.eye(1, n_columns, int(np.argmax(far / np.maximum(near, 1e-300))))
     return None

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from robml.learners.arguments import check_choice, check_count, check_number, check_unused
 from robml.numerics import Array
@@ -27,25 +26,32 @@ def check_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> None:
         check_number("coef0", coef0)
 
 
+@dataclass(kw_only=True)
 class KernelMap:
-    """Kernel PCA: coordinates in an orthonormal basis of the span of the training rows' images.
+    """Kernel PCA: coordinates in an orthonormal basis of the span of the training rows' images."""
 
-    `settings` are the arguments of scikit-learn's kernel; those that are None keep its defaults.
-    """
+    X: Array
+    kernel: str
+    settings: dict[str, Any]  # the arguments of scikit-learn's kernel
+    projection: Array
 
-    def __init__(self, X: Array, kernel: str, settings: dict[str, Any]) -> None:
-        self.X = X
-        self.kernel = kernel
-        self.settings = {name: value for name, value in settings.items() if value is not None}
+    @classmethod
+    def fit(cls, X: Array, kernel: str, settings: dict[str, Any]) -> "KernelMap":
+        """Settings that are None keep scikit-learn's defaults."""
+        stated = {name: value for name, value in settings.items() if value is not None}
+        fitted = cls(X=X, kernel=kernel, settings=stated, projection=np.empty(0))
         with np.errstate(over="ignore"):
-            gram = self._gram(X)
+            gram = fitted._gram(X)
         if not np.isfinite(gram).all() or np.abs(gram).max() > 1e100:
             raise ValueError("the kernel overflows; lower degree or gamma, or use standardize=True")
         values, vectors = np.linalg.eigh(gram)
         keep = values > 1e-10 * values[-1]
-        self.projection = (vectors[:, keep] / np.sqrt(values[keep]))[:, ::-1].copy()
+        fitted.projection = (vectors[:, keep] / np.sqrt(values[keep]))[:, ::-1].copy()
+        return fitted
 
     def _gram(self, rows: Array) -> Array:
+        from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
         return (rbf_kernel if self.kernel == "rbf" else polynomial_kernel)(rows, self.X, **self.settings)
 
     def __call__(self, rows: Array) -> Array:

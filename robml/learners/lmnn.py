@@ -10,8 +10,9 @@ from robml.learners.losses.margin import MarginLoss
 from robml.learners.sample import Sample
 from robml.learners.solvers.large_margin import LargeMarginSolver
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import row_span
+from robml.learners.span import Span, row_span
 from robml.learners.targets import target_neighbors
+from robml.numerics import Array
 
 
 class LMNN(MetricLearner):
@@ -38,6 +39,9 @@ class LMNN(MetricLearner):
         The limit on L-BFGS steps.
     tol : float, default=1e-3
         The relative progress below which they stop.
+    passes : int, default=1
+        After each fit but the last, choose the target neighbours again in the learnt space. It helps where many
+        columns are noise, as the first targets then are nearly random.
 
     Attributes
     ----------
@@ -77,6 +81,9 @@ class LMNN(MetricLearner):
     (178, 2)
     """
 
+    passes = 1
+    passes_over_pairs = 10  # a working set spares the rest
+
     def __init__(
         self,
         n_neighbors: int = 3,
@@ -87,6 +94,7 @@ class LMNN(MetricLearner):
         standardize: bool = True,
         max_iter: int = 5000,
         tol: float = 1e-3,
+        passes: int = 1,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.regularizer = regularizer
@@ -96,24 +104,33 @@ class LMNN(MetricLearner):
         self.standardize = standardize
         self.max_iter = max_iter
         self.tol = tol
+        self.passes = passes
 
     def _check_arguments(self, n_features: int) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_frobenius(self.regularizer, self.strength)
         if self.sigma_max is not None:
             check_number("sigma_max", self.sigma_max, strict=True)
-        if self.n_components is not None:
-            check_count("n_components", self.n_components, 1, n_features)
-
-    def _n_outputs(self, n_rows: int, n_features: int) -> int:
-        return self.n_components or min(n_rows, n_features)
+        check_count("passes", self.passes)
 
     def _solve(self, sample: Sample) -> Solution:
+        span = row_span(sample.X)
         targets = target_neighbors(sample, int(self.n_neighbors))
+        solution = self._solve_for(targets, sample, span)
+        for _ in range(int(self.passes) - 1):
+            before = targets
+            mapped = replace(sample, X=sample.X @ solution.point.T)
+            targets = target_neighbors(mapped, int(self.n_neighbors), warn=False)
+            if np.array_equal(np.sort(targets), np.sort(before)):
+                break
+            later = self._solve_for(targets, sample, span)
+            solution = replace(later, n_iter=solution.n_iter + later.n_iter)
+        return solution
+
+    def _solve_for(self, targets: Array, sample: Sample, span: Span) -> Solution:
         self.target_neighbors_ = np.empty_like(targets)
         self.target_neighbors_[sample.rows] = np.where(targets >= 0, sample.rows[targets], -1)
         weight = 0.5 / (len(targets) * int(self.n_neighbors))
-        span = row_span(sample.X)
         loss = MarginLoss(sample.labels, targets, weight, weight)
         solver = LargeMarginSolver(
             loss,

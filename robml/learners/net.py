@@ -1,5 +1,6 @@
 """Verma & Branson's classifier-based learner: L fitted jointly with the network of their Lemma 6."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,9 +9,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robml.learners.arguments import check_count, check_frobenius, check_number, check_seed, generator
+from robml.bounds import two_layer
+from robml.learners.arguments import check_count, check_frobenius, check_number, check_seed, check_unused, generator
 from robml.learners.base import MetricLearner
-from robml.learners.losses.network import NetworkLoss, network_scores, pack
+from robml.learners.losses.network import NetworkLoss, pack
 from robml.learners.offer import Offer
 from robml.learners.sample import Sample, read_rows
 from robml.learners.solvers.lbfgs import Objective
@@ -18,6 +20,8 @@ from robml.learners.solvers.projected import minimize_in_stages, onto_l1_balls, 
 from robml.learners.solvers.solution import Solution
 from robml.learners.span import row_span
 from robml.numerics import Array
+from robml.predictors.embedding import Embedding
+from robml.predictors.heads import NetworkHead, network_scores
 
 # The ramp is flat on mistakes, so the hinge finds the start.
 STAGES = ((False, 0.5), (True, 0.5), (True, 0.1))
@@ -34,7 +38,7 @@ class NetMetric(ClassifierMixin, MetricLearner):
     ----------
     n_hidden : int, default=4
         Hidden units in each network.
-    regularizer : {"frobenius", None}, default="frobenius"
+    regularizer : {"frobenius", "srm", None}, default="frobenius"
         The penalty Λ‖M‖_F² of Verma & Branson's Eq. 4, or none.
     strength : float, default=0.0
         Λ ≥ 0, the weight of that penalty.
@@ -48,6 +52,11 @@ class NetMetric(ClassifierMixin, MetricLearner):
         The relative progress below which they stop.
     random_state : int, Generator, RandomState or None, default=0
         The seed of the starting weights.
+    n_components : int, optional
+        The number of rows of L, which the networks read.
+    srm_weight : float, optional
+        With regularizer="srm", it minimises the loss plus this times Lemma 6's gap at d = ⌈‖M‖_F²⌉ (Theorem 7), over
+        rising caps on d. The default is 1.
 
     Attributes
     ----------
@@ -87,6 +96,7 @@ class NetMetric(ClassifierMixin, MetricLearner):
     """
 
     quotes_class_names = False  # it predicts them
+    srm_weight: float | None = None
 
     def __init__(
         self,
@@ -98,6 +108,8 @@ class NetMetric(ClassifierMixin, MetricLearner):
         max_iter: int = 5000,
         tol: float = 1e-3,
         random_state: Any = 0,
+        n_components: int | None = None,
+        srm_weight: float | None = None,
     ) -> None:
         self.n_hidden = n_hidden
         self.regularizer = regularizer
@@ -107,10 +119,16 @@ class NetMetric(ClassifierMixin, MetricLearner):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.n_components = n_components
+        self.srm_weight = srm_weight
 
     def _check_arguments(self, n_features: int) -> None:
         check_count("n_hidden", self.n_hidden, 1, 10_000)
-        check_frobenius(self.regularizer, self.strength)
+        check_frobenius(self.regularizer, self.strength, "srm")
+        if self.regularizer != "srm":
+            check_unused("without regularizer='srm'", srm_weight=self.srm_weight)
+        elif self.srm_weight is not None:
+            check_number("srm_weight", self.srm_weight, strict=True)
         check_number("slope", self.slope, strict=True)
         check_seed(self.random_state)
 
@@ -122,15 +140,10 @@ class NetMetric(ClassifierMixin, MetricLearner):
         n_classes = len(sample.class_names)
         signs = np.where(sample.labels[:, None] == np.arange(1 if n_classes == 2 else n_classes), 1.0, -1.0)
         # The networks see one direction for each hidden unit, so L needs no more rows than that.
-        width = min(len(span.basis), int(self.n_hidden) * signs.shape[1])
+        width = min(len(span.basis), int(self.n_hidden) * signs.shape[1], self.n_components or len(span.basis))
         loss = NetworkLoss(span.coordinates, signs, int(self.n_hidden), width, float(self.slope), float(self.strength))
 
-        def project(point: Array) -> Array:
-            L, hidden, output = loss.unpack(point)
-            return pack(onto_spectral_ball(L), onto_l1_balls(hidden), onto_l1_balls(output))
-
-        stages: list[Objective] = [partial(loss, clip=clip, smoothing=smoothing) for clip, smoothing in STAGES]
-        found = minimize_in_stages(stages, project, self._start(loss), int(self.max_iter), float(self.tol))
+        found = self._least_structural_risk(loss) if self.regularizer == "srm" else self._descend(loss, math.inf)
         L, hidden, output = loss.unpack(found.point)
         if n_classes == 2:
             self.hidden_weights_ = hidden
@@ -139,7 +152,37 @@ class NetMetric(ClassifierMixin, MetricLearner):
             places = np.argsort(sample.class_codes)
             self.hidden_weights_ = hidden[places]
             self.output_weights_ = output[places]
-        return replace(found, point=L @ span.basis, objective=loss(found.point, clip=True, smoothing=0.0)[0])
+        return replace(found, point=L @ span.basis)
+
+    def _descend(self, loss: NetworkLoss, cap: float) -> Solution:
+        """Under σ_max(L) ≤ 1 and ‖M‖_F² ≤ cap."""
+
+        def project(point: Array) -> Array:
+            L, hidden, output = loss.unpack(point)
+            L = onto_spectral_ball(L)
+            if cap < len(L) and (size := _complexity(L)) > cap:
+                L = L * (cap / size) ** 0.25
+            return pack(L, onto_l1_balls(hidden), onto_l1_balls(output))
+
+        stages: list[Objective] = [partial(loss, clip=clip, smoothing=smoothing) for clip, smoothing in STAGES]
+        found = minimize_in_stages(stages, project, self._start(loss), int(self.max_iter), float(self.tol))
+        return replace(found, objective=loss(found.point, clip=True, smoothing=0.0)[0])
+
+    def _least_structural_risk(self, loss: NetworkLoss) -> Solution:
+        """Try rising caps on d, until the penalty alone exceeds the best sum so far."""
+        sizes = {"rows": len(loss.X), "radius": float(np.linalg.norm(loss.X, axis=1).max()), "slope": loss.slope}
+
+        def penalty(d: float) -> float:
+            return (self.srm_weight or 1.0) * two_layer(**sizes, complexity=d, odd=True, fitted=True).gap  # type: ignore[arg-type]
+
+        fits: list[Solution] = []
+        cap = 1
+        while not fits or (cap <= loss.n_components and penalty(cap) < min(fit.objective for fit in fits)):
+            fit = self._descend(loss, cap)
+            reached = _complexity(loss.unpack(fit.point)[0])
+            fits.append(replace(fit, objective=fit.objective + penalty(reached * (1.0 - 1e-9))))
+            cap = max(cap + 1, int(1.5 * cap))
+        return replace(min(fits, key=lambda fit: fit.objective), n_iter=sum(fit.n_iter for fit in fits))
 
     def _start(self, loss: NetworkLoss) -> Array:
         """Each row of L near one class's mean, and each hidden unit reading the row that suits it best."""
@@ -188,7 +231,13 @@ class NetMetric(ClassifierMixin, MetricLearner):
         return network_scores(self._map(X - self.mean_), self.hidden_weights_, self.output_weights_)
 
     def offer(self) -> Offer:
-        return replace(super().offer(), network=self.scores_of)
+        head = NetworkHead(
+            embedding=Embedding(L=self.components_, center=self.mean_),
+            hidden=self.hidden_weights_,
+            output=self.output_weights_,
+            labels=self.classes_,
+        )
+        return replace(super().offer(), network=self.scores_of, head=head)
 
     def predict(self, X: Any) -> Array:
         """Predict each row's class.
@@ -205,3 +254,8 @@ class NetMetric(ClassifierMixin, MetricLearner):
         """
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+def _complexity(L: Array) -> float:
+    """‖M‖_F²."""
+    return float(np.sum((L @ L.T) ** 2))

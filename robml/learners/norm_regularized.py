@@ -18,6 +18,7 @@ from robml.numerics import Array
 class NormRegularizedLearner(MetricLearner):
     regularizer: str
     strength: float
+    passes_over_pairs = 400
 
     def _check_arguments(self, n_features: int) -> None:
         check_choice("regularizer", self.regularizer, *NORMS)
@@ -27,18 +28,22 @@ class NormRegularizedLearner(MetricLearner):
         whole = 0.0 if NORMS[self.regularizer].rotation_invariant else 40.0 * n_features**2
         return super()._floats_needed(n_rows, n_features) + whole
 
-    def _minimize(self, loss: Loss, X: Array) -> Solution:
+    def _minimize(self, loss: Loss, X: Array, in_span: bool = True) -> Solution:
         """L for the columns of X. Sets `gap_` and `norm_`."""
         norm = NORMS[self.regularizer]
-        span = row_span(X, centred=not loss.similarity) if norm.rotation_invariant else None
+        span = row_span(X, centred=not loss.similarity) if norm.rotation_invariant and in_span else None
         solver = ConvexSolver(loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol))
         solution = solver.solve(int(self.max_iter))
         M = solution.point
         self.gap_ = solution.gap
         self.norm_ = norm.value(M)
-        self._zeros = None if span else M == 0
+        self._zeros = None if norm.rotation_invariant else M == 0
         L = scale_free_factor(M)
         return replace(solution, point=L @ span.basis if span else L)
+
+    def _reduce(self, L: Array, sample: Sample) -> Array:
+        self._zeros = None
+        return super()._reduce(L, sample)
 
     def _to_user_units(self, L: Array, sample: Sample) -> Array:
         self._columns = sample.columns

@@ -2,10 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from robml.learners.kernels import FeatureMap
 from robml.numerics import Array
+from robml.predictors.embedding import Embedding
+from robml.predictors.heads import Head
+
+
+class Fold(NamedTuple):
+    """A fit on some of the training rows, and the others."""
+
+    train: Array
+    held: Array
+    embed: Callable[[Array], Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +42,18 @@ class Offer:
         If the learner selects columns: the positions that it kept and their weights, heaviest first.
     prototypes : PrototypeClassifier, optional
         The classifier that the `compression` bound is about.
+    normalize : bool, default=False
+        Whether L(x − `center`) is then scaled to unit length.
+    head : Head, optional
+        Its own way to predict, as frozen arrays that a model file can hold.
+    pair_loss : str, optional
+        The g of Bellet & Habrard's Eq. 9 that it minimised, if not the hinge.
+    norm_limit : float, optional
+        A limit on ‖M‖₂ that a LogDet regulariser implies, in the units of X.
+    local_maps : list of ndarray, optional
+        Each class's own L.
+    folds : list of Fold, optional
+        Fits on its inner folds, by which a head can be calibrated at no more cost.
 
     Examples
     --------
@@ -47,6 +71,27 @@ class Offer:
     network: Callable[[Array], Array] | None = None
     selected: dict[int, float] | None = None
     prototypes: Any = None
+    normalize: bool = False
+    head: Head | None = None
+    pair_loss: str | None = None
+    norm_limit: float | None = None
+    local_maps: list[Array] | None = None
+    folds: list[Fold] | None = None
+
+    def embedding(self) -> Embedding | None:
+        """Freeze the map, without the zero rows that pad L.
+
+        Returns
+        -------
+        Embedding or None
+            None if there is no L.
+        """
+        if self.L is None:
+            return None
+        if self.feature_map is not None:
+            return Embedding(L=self.L, feature_map=self.feature_map)
+        used = self.L[: 1 + np.flatnonzero(self.L.any(axis=1)).max(initial=0)]
+        return Embedding(L=used, center=self.center, normalize=self.normalize)
 
 
 def offer_of(estimator: Any) -> Offer:

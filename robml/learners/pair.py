@@ -1,15 +1,23 @@
 """Bellet & Habrard's pair learners: Eq. 9 and Examples 1 to 5."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from robml.learners.arguments import check_choice
+from robml.learners.arguments import check_choice, check_flag
 from robml.learners.kernels import LINEAR, FeatureMap, KernelMap, check_kernel
+from robml.learners.losses.base import Loss
 from robml.learners.losses.pairs import PairLoss
+from robml.learners.losses.tuples import TupleLoss, hinge, logistic
 from robml.learners.norm_regularized import NormRegularizedLearner
+from robml.learners.offer import Offer
 from robml.learners.penalties import NORMS
 from robml.learners.sample import Sample
 from robml.learners.solvers.solution import Solution
 from robml.numerics import Array
+
+# Classes count as rare when more than this share of the pairs lie within one.
+RARE_FROM = 2 / 3
 
 
 class PairMetric(NormRegularizedLearner):
@@ -43,9 +51,17 @@ class PairMetric(NormRegularizedLearner):
         The limit on L-BFGS steps.
     tol : float, default=5e-4
         The relative duality gap to reach.
+    n_components : int, optional
+        The width of the output. The full map is learnt, and then cut to the directions that best keep the training
+        rows' distances; `objective_` is that of the full map.
+    balance : bool or "auto", default="auto"
+        If True, the pairs within classes and those across them each weigh half. With rare classes, M = 0 is the
+        optimum of the plain mean; "auto" then fits again with True, and sets `balanced_`.
 
     Attributes
     ----------
+    balanced_ : bool
+        Whether the two kinds of pair weighed alike.
     gap_ : float
         The duality gap: a proven upper limit on `objective_` minus the optimum.
     norm_ : float
@@ -90,6 +106,9 @@ class PairMetric(NormRegularizedLearner):
     True
     """
 
+    balance: bool | str = "auto"
+    tuple_sizes = (2,)
+
     def __init__(
         self,
         regularizer: str = "frobenius",
@@ -103,6 +122,8 @@ class PairMetric(NormRegularizedLearner):
         standardize: bool = True,
         max_iter: int = 20000,
         tol: float = 5e-4,
+        n_components: int | None = None,
+        balance: bool | str = "auto",
     ) -> None:
         self.regularizer = regularizer
         self.strength = strength
@@ -115,11 +136,15 @@ class PairMetric(NormRegularizedLearner):
         self.standardize = standardize
         self.max_iter = max_iter
         self.tol = tol
+        self.n_components = n_components
+        self.balance = balance
 
     def _check_arguments(self, n_features: int) -> None:
         super()._check_arguments(n_features)
         check_choice("loss", self.loss, "hinge", "logistic")
         check_choice("form", self.form, "mahalanobis", "bilinear")
+        if self.balance != "auto":
+            check_flag("balance, unless it is 'auto',", self.balance)
         check_kernel(self.kernel, self.gamma, self.degree, self.coef0)
         if self.kernel not in LINEAR and not NORMS[self.regularizer].rotation_invariant:
             raise ValueError(
@@ -140,17 +165,45 @@ class PairMetric(NormRegularizedLearner):
         if self.kernel not in LINEAR:
             self.gamma_ = 1.0 / X.shape[1] if self.gamma is None else float(self.gamma)
             settings = {"gamma": self.gamma_, "degree": self.degree, "coef0": self.coef0}
-            self.kernel_map_ = KernelMap(X, str(self.kernel), settings)
+            self.kernel_map_ = KernelMap.fit(X, str(self.kernel), settings)
             X = self.kernel_map_(X)
             if not self.similarity_:
                 X -= X.mean(axis=0)
             if not X.any():
                 raise ValueError("the kernel sees all rows as identical; raise gamma")
-        return self._minimize(PairLoss(sample.labels, self.loss == "logistic", self.similarity_), X)
+        self.balanced_ = self.balance != "auto" and bool(self.balance)
+        solution = self._minimize(self._loss(sample), X)
+        if self.balance == "auto" and not solution.point.any() and _similar_share(sample) > RARE_FROM:
+            self.balanced_ = True
+            solution = self._minimize(self._loss(sample), X)
+        return solution
+
+    def _loss(self, sample: Sample) -> Loss:
+        share = _similar_share(sample)
+        weights = (0.5 / share, 0.5 / (1 - share)) if self.balanced_ else (1.0, 1.0)
+        is_logistic = self.loss == "logistic"
+        if sample.tuples is None:
+            return PairLoss(sample.labels, is_logistic, self.similarity_, weights)
+        y = sample.tuples.signs[:, 0]
+        tuples = replace(sample.tuples, weights=sample.tuples.weights * np.where(y > 0, *weights))
+        # g(y(1 − d)) is ln(1 + exp(yd − y)), or [1 − y + yd]₊.
+        return TupleLoss(
+            tuples, logistic if is_logistic else hinge, -y if is_logistic else 1 - y, similarity=self.similarity_
+        )
+
+    def _most_components(self, n_rows: int, n_features: int) -> int:
+        return n_features if self.kernel in LINEAR else n_rows
+
+    def _reduce(self, L: Array, sample: Sample) -> Array:
+        X = sample.X + (self.mean_ - self.origin_)[sample.columns] / sample.scale
+        X = self.kernel_map_(X) if self.kernel_map_ else X
+        return super()._reduce(L, replace(sample, X=X if self.similarity_ else X - X.mean(axis=0)))
 
     def _to_user_units(self, L: Array, sample: Sample) -> Array:
         self._columns = sample.columns
-        return L if self.kernel_map_ else super()._to_user_units(L, sample)
+        if self.kernel_map_:
+            return np.pad(L, ((0, max((self.n_components or 0) - len(L), 0)), (0, 0)))
+        return super()._to_user_units(L, sample)
 
     def _feature_map(self) -> FeatureMap | None:
         if self.kernel_map_ is None and not self.similarity_:
@@ -159,3 +212,13 @@ class PairMetric(NormRegularizedLearner):
 
     def _compares_by_similarity(self) -> bool:
         return self.similarity_
+
+    def offer(self) -> Offer:
+        return replace(super().offer(), pair_loss=None if self.loss == "hinge" else self.loss)
+
+
+def _similar_share(sample: Sample) -> float:
+    if sample.tuples is not None:
+        return float(np.average(sample.tuples.signs[:, 0] > 0, weights=sample.tuples.weights))
+    shares = np.bincount(sample.labels) / len(sample.labels)
+    return float(shares @ shares)

@@ -1,17 +1,17 @@
-"""metric-learn, made to work on current scikit-learn. Import it only through this module.
+"""metric-learn, made to work on current scikit-learn, wherever and whenever it is first imported.
 
-Its version 0.7.0 passes `force_all_finite`, which scikit-learn has renamed. The keyword is translated where
-metric-learn looks the functions up, so scikit-learn itself stays as it is.
+Its version 0.7.0 passes `force_all_finite`, which scikit-learn has renamed, and imports `stable_cumsum`, which
+scikit-learn has dropped. Both are supplied where metric-learn looks them up, so scikit-learn stays as it is.
 """
 
+import importlib.machinery
+import sys
 from collections.abc import Callable
 from functools import wraps
+from types import ModuleType
 from typing import Any
 
-import metric_learn
-import metric_learn._util
-
-__all__ = ["metric_learn"]
+import numpy as np
 
 
 def _translated(check: Callable[..., Any]) -> Callable[..., Any]:
@@ -24,5 +24,49 @@ def _translated(check: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-for _name in ("check_array", "check_X_y"):
-    setattr(metric_learn._util, _name, _translated(getattr(metric_learn._util, _name)))
+def _stable_cumsum(values: Any, axis: int | None = None, **tolerances: float) -> Any:
+    return np.cumsum(values, axis=axis, dtype=np.float64)
+
+
+def _patch() -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("metric_learn."):
+            for function in {"check_array", "check_X_y"} & set(vars(module)):
+                setattr(module, function, _translated(getattr(module, function)))
+            if "stable_cumsum" in vars(module):
+                vars(module)["stable_cumsum"] = _stable_cumsum
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        from sklearn.utils import extmath
+
+        is_lent = not hasattr(extmath, "stable_cumsum")
+        if is_lent:
+            extmath.stable_cumsum = _stable_cumsum
+        try:
+            super().exec_module(module)
+        finally:
+            if is_lent:
+                del extmath.stable_cumsum
+        _patch()
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == "metric_learn" else None
+        if spec is None or spec.origin is None:
+            return None
+        spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`from robml.learners.peers import metric_learn` imports it; importing this module alone does not."""
+    if name != "metric_learn":
+        raise AttributeError(name)
+    return importlib.import_module(name)
+
+
+sys.meta_path.insert(0, _Finder())
+_patch()

@@ -1,5 +1,6 @@
 """The small classifier that the compression bound certifies."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
@@ -9,14 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from robml.bounds import compression
 from robml.errors import brief
-from robml.learners.arguments import check_count, check_number
+from robml.learners.arguments import check_count, check_flag, check_number
 from robml.learners.offer import Offer
 from robml.learners.relevance import f_statistics
 from robml.learners.sample import column_scales, read_labelled, read_rows, varying_columns
 from robml.learners.solvers.prototype_search import PrototypeSearch
 from robml.numerics import Array
-from robml.numerics.blocks import row_blocks
 from robml.numerics.ordering import canonical_order
+from robml.predictors.heads import PrototypeHead
 
 POOL = 8
 SEARCH_ROWS = 1000
@@ -38,6 +39,8 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
     columns : array-like of int, optional
         Positions of columns to try beside those with the highest F statistics, such as `SparseMetric.kept_`. The
         bound pays for any choice of columns, so they may come from the same rows.
+    quick : bool, default=False
+        Take each class's medoid, and only choose the columns. The full search is slow with dozens of classes.
 
     Attributes
     ----------
@@ -74,8 +77,10 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
 
     # The runner then scales nothing: the bound is about raw columns, and pays for their scales itself.
     weighs_raw_columns = True
+    quick = False
 
-    def __init__(self, delta: float = 0.05, columns: Any = None) -> None:
+    def __init__(self, delta: float = 0.05, columns: Any = None, quick: bool = False) -> None:
+        self.quick = quick
         self.delta = delta
         self.columns = columns
 
@@ -87,6 +92,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         n_rows, n_features : int
             The shape of the training rows.
         """
+        check_flag("quick", self.quick)
         check_number("delta", self.delta, strict=True)
         if self.delta >= 1:
             raise ValueError(f"delta must be below 1; got {self.delta}")
@@ -130,14 +136,14 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         # A power of two changes no comparison, and keeps the squares within floating point.
         self._unit = 2.0 ** np.frexp(np.abs(X[:, pool]).max())[1]
         search = PrototypeSearch(X[rows] / self._unit, labels, pool, price)
-        scheme = search.best()
+        scheme = search.best() if not self.quick else search.medoids_only()
         self.columns_ = np.array(list(scheme.powers))
         self.weights_ = 4.0 ** np.array(list(scheme.powers.values()))
         self.rows_ = np.unique(rows[search.candidates[scheme.prototypes]])
         self.prototypes_ = X[np.ix_(self.rows_, self.columns_)]
         self.labels_ = self.classes_[codes[self.rows_]]
-        self.errors_ = int(np.sum(np.delete(self.labels_[self._nearest(X)] != self.classes_[codes], self.rows_)))
-        self.bound_ = compression(
+        self.errors_ = int(np.sum(np.delete(self._head().predict(X) != self.classes_[codes], self.rows_)))
+        bound = compression(
             rows=n,
             features=p,
             columns=len(self.columns_),
@@ -146,6 +152,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
             classes=len(self.classes_),
             delta=self.delta,
         )
+        self.bound_ = replace(bound, baseline=float(1 - np.bincount(codes).max() / n))
         return self
 
     def _pool(self, X: Array, labels: Array) -> list[int]:
@@ -154,14 +161,14 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         given = [] if self.columns is None else list(self.columns)[:POOL]
         return sorted({int(j) for j in [*given, *ranked[:POOL]]})
 
-    def _nearest(self, X: Array) -> Array:
-        used = X[:, self.columns_] / self._unit
-        prototypes = self.prototypes_ / self._unit
-        parts = [
-            np.argmin(np.sum((used[rows, None] - prototypes) ** 2 * self.weights_, axis=2), axis=1)
-            for rows in row_blocks(len(X), prototypes.size)
-        ]
-        return np.concatenate(parts)
+    def _head(self) -> PrototypeHead:
+        return PrototypeHead(
+            columns=self.columns_,
+            weights=self.weights_,
+            prototypes=self.prototypes_,
+            labels=self.labels_,
+            unit=float(self._unit),
+        )
 
     def offer(self) -> Offer:
         """Say that the `compression` bound is about this classifier.
@@ -172,7 +179,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
             With itself as `prototypes`.
         """
         check_is_fitted(self, "bound_")
-        return Offer(prototypes=self)
+        return Offer(prototypes=self, head=self._head())
 
     def predict(self, X: Any) -> Array:
         """Predict each row's class.
@@ -188,4 +195,4 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
             Labels from `classes_`.
         """
         check_is_fitted(self, "bound_")
-        return self.labels_[self._nearest(read_rows(self, X))]
+        return self._head().predict(read_rows(self, X))

@@ -11,6 +11,16 @@ class Algorithm(NamedTuple):
 
 ALGORITHMS = {
     "identity": Algorithm(path="robml.learners.euclidean.Euclidean", objective="none: M = I", source="the baseline"),
+    "auto": Algorithm(
+        path="robml.learners.auto.AutoMetric",
+        objective="a sum of four metrics, or one that inner folds show to be clearly better",
+        source="the default; beyond the papers",
+    ),
+    "nca": Algorithm(
+        path="robml.learners.nca.NCA",
+        objective="−Σ ln P(a soft neighbour has the row's class), plus strength·‖L − L₀‖²",
+        source="Goldberger et al.; minibatches on long tables",
+    ),
     "lmnn": Algorithm(
         path="robml.learners.lmnn.LMNN",
         objective="mean over targets of ½d(i,j) + ½Σₗ[1 + d(i,j) − d(i,l)]₊, plus Λ‖M‖_F²",
@@ -45,6 +55,21 @@ ALGORITHMS = {
         path="robml.learners.sparse.SparseMetric",
         objective="soft leave-one-out error of diag(w), plus strength·Σw",
         source="beyond the papers",
+    ),
+    "worst_case": Algorithm(
+        path="robml.learners.worst_case.WorstCaseMetric",
+        objective="c‖M‖ + mean over pairs of the worst hinge loss when rows move",
+        source="Bellet & Habrard's open directions",
+    ),
+    "local": Algorithm(
+        path="robml.learners.local.LocalMetric",
+        objective="LMNN's loss with one metric for each class",
+        source="Weinberger & Saul; Bellet & Habrard's open directions",
+    ),
+    "online": Algorithm(
+        path="robml.learners.online.OnlineMetric",
+        objective="the hinge loss of one pair at a time",
+        source="Shalev-Shwartz et al.; Bellet & Habrard's open directions",
     ),
     "prototypes": Algorithm(
         path="robml.learners.prototypes.PrototypeClassifier",

@@ -1,7 +1,7 @@
 """Training data as learners see it: checked, in canonical order, centred and scaled."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from robml.errors import listed
+from robml.learners.losses.tuples import Tuples
 from robml.numerics import Array
 from robml.numerics.ordering import canonical_order
 from robml.numerics.outliers import OUTLIER_RANGES, OutlierWarning, wild_columns
 
 # Fourth powers of the values appear in the penalties, and must stay within floating point.
 UNSCALED_LIMIT = 1e60
+TARGET_QUANTILES = 6
+NUMERIC_ADVICE = "For a numeric target, use task='regression' in SparseMetric, NCA or AutoMetric."
 
 
 @dataclass(frozen=True)
@@ -30,34 +33,119 @@ class Sample:
     columns: Array  # which of the user's columns are used
     mean: Array  # of the used columns
     scale: Array  # of the used columns
+    target: Array | None = None  # a numeric target, standardised; `labels` then number its quantiles
+    groups: Array | None = None
+    times: Array | None = None
+    tuples: Tuples | None = None  # if so, the rows are their items, and `labels` say nothing
+
+    def take(self, rows: Array) -> "Sample":
+        """Some of the rows, which must be in rising order, centred again."""
+        present, labels = np.unique(self.labels[rows], return_inverse=True)
+        target, groups, times = (
+            None if values is None else values[rows] for values in (self.target, self.groups, self.times)
+        )
+        return replace(
+            self,
+            X=self.X[rows] - self.X[rows].mean(axis=0),
+            labels=labels,
+            ranks=self.ranks[rows],
+            rows=self.rows[rows],
+            class_codes=self.class_codes[present],
+            class_names=[self.class_names[label] for label in present],
+            target=target,
+            groups=groups,
+            times=times,
+        )
 
 
-def read_rows(estimator: Any, X: Any) -> Array:
-    """New rows for a fitted estimator, as finite float64."""
-    _refuse_sparse(X)
+def read_rows(estimator: Any, X: Any, keep_format: bool = False) -> Array:
+    """New rows for a fitted estimator, as finite float64; with `keep_format`, float32 and sparse rows stay so."""
+    if not (keep_format and scipy.sparse.issparse(X)):
+        refuse_other_input(X)
     with np.errstate(over="ignore", invalid="ignore"):
-        return validate_data(estimator, X, dtype=np.float64, reset=False)
+        return validate_data(estimator, X, reset=False, **_formats(keep_format))
+
+
+def _formats(keep_format: bool) -> dict[str, Any]:
+    return {"dtype": [np.float64, np.float32], "accept_sparse": "csr"} if keep_format else {"dtype": np.float64}
 
 
 def read_labelled(estimator: Any, X: Any, y: Any) -> tuple[Array, Array, Array]:
     """Training rows as finite float64, the sorted classes, and each row's place among them."""
-    _refuse_sparse(X)
+    X, y = read_training(estimator, X, y)
+    classes, codes = read_classes(y, len(X))
+    refuse_identical(X)
+    return X, classes, codes
+
+
+def read_training(estimator: Any, X: Any, y: Any, keep_format: bool = False) -> tuple[Any, Array]:
+    """With `keep_format`, float32, sparse and memory-mapped rows stay as they are."""
+    if not (keep_format and scipy.sparse.issparse(X)):
+        refuse_other_input(X)
     if y is not None:
-        _refuse_bad_labels(y)
+        refuse_bad_labels(y)
     with np.errstate(over="ignore", invalid="ignore"):
-        X, y = validate_data(estimator, X, y, skip_check_array=_is_clean(X, y), dtype=np.float64, ensure_min_samples=2)
+        return validate_data(
+            estimator, X, y, skip_check_array=_is_clean(X, y), ensure_min_samples=2, **_formats(keep_format)
+        )
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+    refuse_bad_labels(y)
+    y = np.asarray(y)
+    if y.shape != (n_rows,):
+        raise ValueError(f"y must hold one label for each of the {n_rows} rows; got the shape {y.shape}")
     if y.dtype == object:
         y = np.array(y.tolist()) if not isinstance(y[0], str) else y
-    if y.dtype.kind not in "iubU":
-        check_classification_targets(y)
+    if y.dtype.kind not in "iubU" and not isinstance(y[0], str):
+        try:
+            check_classification_targets(y)
+        except ValueError as error:
+            raise ValueError(f"{error} {NUMERIC_ADVICE}") from None
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class ({classes.tolist()[0]!r}); at least two classes are needed")
     if len(y) > 20 and len(classes) > 0.9 * len(y):
-        raise ValueError(f"y looks continuous, not like classes: {len(classes)} values in {len(y)} rows")
+        raise ValueError(
+            f"y looks continuous, not like classes: {len(classes)} values in {len(y)} rows. {NUMERIC_ADVICE}"
+        )
+    return classes, codes
+
+
+def read_target(y: Array) -> tuple[Array, Array]:
+    """A numeric target, and the number of each value's quantile, which stands in for a class."""
+    try:
+        target = y.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError("task='regression' needs numbers in y") from None
+    if not np.isfinite(target).all():
+        raise ValueError("y contains NaN or infinity")
+    if target.min() == target.max():
+        raise ValueError(f"y is constant ({target[0]:g}), so there is nothing to learn")
+    count = min(TARGET_QUANTILES, max(2, len(y) // 5))
+    ordered = np.sort(target)
+    cuts = np.minimum(ordered[len(y) * np.arange(1, count) // count], ordered[ordered < ordered[-1]][-1])
+    return target, np.unique(np.searchsorted(cuts, target), return_inverse=True)[1]
+
+
+def standardized(values: Array) -> Array:
+    centred = (values - (values / len(values)).sum())[:, None]
+    return (centred / column_scales(centred))[:, 0]
+
+
+def read_order(name: str, values: Any, n_rows: int) -> Array | None:
+    """Groups or times as numbers from 0, which sort as the values do."""
+    if values is None:
+        return None
+    values = np.asarray(values)
+    if values.shape != (n_rows,) or pd.isna(values).any():
+        raise ValueError(f"{name} must hold one value for each of the {n_rows} rows, with none missing")
+    return np.unique(values, return_inverse=True)[1]
+
+
+def refuse_identical(X: Array) -> None:
     if not varying_columns(X).any():
         raise ValueError("all rows of X are identical, so no metric can tell the classes apart")
-    return X, classes, codes
 
 
 def varying_columns(X: Array) -> Array:
@@ -77,16 +165,59 @@ def column_scales(centred: Array) -> Array:
 
 
 def prepare(
-    X: Array, classes: Array, codes: Array, standardize: bool, keep_constant: bool, names: Array | None
+    X: Array,
+    classes: Array,
+    codes: Array,
+    standardize: bool,
+    keep_constant: bool,
+    names: Array | None,
+    target: Array | None = None,
 ) -> Sample:
     varying = varying_columns(X)
-    order = canonical_order(X[:, varying] if not varying.all() else X, codes)
+    keys = X if varying.all() else X[:, varying]
+    order = canonical_order(keys if target is None else np.column_stack([keys, target]), codes)
+    used, columns, mean, scale = _scaled(X[order.rows], varying, standardize, keep_constant, names)
+    return Sample(
+        X=used,
+        labels=order.labels,
+        ranks=order.ranks,
+        rows=order.rows,
+        class_codes=order.classes,
+        class_names=classes[order.classes].tolist(),
+        columns=columns,
+        mean=mean,
+        scale=scale,
+        target=None if target is None else standardized(target[order.rows]),
+    )
+
+
+def prepare_items(items: Array, standardize: bool, keep_constant: bool) -> Sample:
+    """The items of tuples, in their own order. They are overwritten, but for the columns that are not used."""
+    used, columns, mean, scale = _scaled(items, varying_columns(items), standardize, keep_constant, None)
+    rows = np.arange(len(items))
+    return Sample(
+        X=used,
+        labels=np.zeros_like(rows),
+        ranks=rows,
+        rows=rows,
+        class_codes=rows[:1],
+        class_names=[None],
+        columns=columns,
+        mean=mean,
+        scale=scale,
+    )
+
+
+def _scaled(
+    X: Array, varying: Array, standardize: bool, keep_constant: bool, names: Array | None
+) -> tuple[Array, Array, Array, Array]:
+    """The used columns, centred and scaled in place; their positions; and their means and scales."""
     columns = np.arange(X.shape[1]) if keep_constant else np.flatnonzero(varying)
-    used = X[order.rows] if len(columns) == X.shape[1] else np.ascontiguousarray(X[order.rows][:, columns])
-    mean = (used / len(used)).sum(axis=0)
+    used = X if len(columns) == X.shape[1] else np.ascontiguousarray(X[:, columns])
+    mean = (used / len(used)).sum(axis=0, dtype=np.float64)
     used -= mean
     # With a large offset the first mean is off in its last digits, which would add a direction to the span.
-    remainder = (used / len(used)).sum(axis=0)
+    remainder = (used / len(used)).sum(axis=0, dtype=np.float64)
     used -= remainder
     used[:, ~varying[columns]] = 0.0
     scale = column_scales(used)
@@ -94,21 +225,10 @@ def prepare(
     if standardize:
         used /= scale
     else:
-        if not 1 / UNSCALED_LIMIT < scale[varying[columns]].max() < UNSCALED_LIMIT:
+        if not 1 / UNSCALED_LIMIT < float(scale[varying[columns]].max()) < UNSCALED_LIMIT:
             raise ValueError("the values of X are too large or too small to square; use standardize=True")
         scale = np.ones(len(columns))
-    class_names = classes[order.classes].tolist()
-    return Sample(
-        X=used,
-        labels=order.labels,
-        ranks=order.ranks,
-        rows=order.rows,
-        class_codes=order.classes,
-        class_names=class_names,
-        columns=columns,
-        mean=mean + remainder,
-        scale=scale,
-    )
+    return used, columns, mean + remainder, scale
 
 
 def _is_clean(X: Any, y: Any) -> bool:
@@ -118,12 +238,17 @@ def _is_clean(X: Any, y: Any) -> bool:
     return X.ndim == 2 and y.shape == (len(X),) and len(X) >= 2 and X.size > 0 and bool(np.isfinite(X.sum()))
 
 
-def _refuse_sparse(X: Any) -> None:
+def refuse_other_input(X: Any) -> None:
     if scipy.sparse.issparse(X):
-        raise ValueError("sparse input is not supported; make it dense with X.toarray()")
+        raise ValueError("sparse input is not supported; make it dense with X.toarray(), or use NCA or AutoMetric")
+    if getattr(X, "ndim", 2) == 3:
+        raise ValueError(
+            f"X has the shape {X.shape}, and this learner takes rows and classes; "
+            "for tuples, use robml.FromPairs, FromTriplets or FromQuadruplets"
+        )
 
 
-def _refuse_bad_labels(y: Any) -> None:
+def refuse_bad_labels(y: Any) -> None:
     # NumPy would turn a NaN among a list of strings into the class "nan".
     labels = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if labels.dtype.kind not in "Of":
@@ -145,5 +270,5 @@ def _warn_of_outliers(centred: Array, scale: Array, columns: Array, names: Array
             f"column {listed(shown)} has values more than {OUTLIER_RANGES} interquartile ranges from the rest, "
             "which will dominate its scale; is one a code for a missing value, such as 9999?",
             OutlierWarning,
-            stacklevel=4,
+            stacklevel=6,
         )

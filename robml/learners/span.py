@@ -53,3 +53,9 @@ def scale_free_factor(matrix: Array) -> Array:
 def squared_singular_values(L: Array) -> Array:
     """The eigenvalues of M = LᵀL that can be non-zero, rising."""
     return np.maximum(np.linalg.eigvalsh(L @ L.T if len(L) <= L.shape[1] else L.T @ L), 0.0)
+
+
+def leading_directions(L: Array, Z: Array, count: int) -> Array:
+    """L, turned to the principal axes of the centred points Z that it gave, and cut to the first `count`."""
+    axes = np.linalg.eigh(Z.T @ Z)[1][:, ::-1][:, :count]
+    return (axes * np.where(Z[np.abs(Z).sum(axis=1).argmax()] @ axes < 0, -1.0, 1.0)).T @ L

@@ -7,7 +7,8 @@ import numpy as np
 
 from robml.learners.arguments import check_choice, check_flag, check_number
 from robml.learners.base import MetricLearner
-from robml.learners.losses.soft_neighbors import SoftNeighborLoss
+from robml.learners.losses.base import Loss
+from robml.learners.losses.soft_neighbors import SoftNeighborLoss, SoftRegressionLoss
 from robml.learners.offer import Offer
 from robml.learners.relevance import ExtendedBIC
 from robml.learners.sample import Sample, column_scales
@@ -48,6 +49,10 @@ class SparseMetric(MetricLearner):
         The limit on L-BFGS steps from each start.
     tol : float, default=1e-6
         The gain of a step below which they stop.
+    task : {"classification", "regression"}, default="classification"
+        With a numeric target, the loss is half the squared error of the soft neighbours' mean.
+    n_components : int, optional
+        Keep at most this many columns: the heaviest, with their weights fitted again.
 
     Attributes
     ----------
@@ -100,6 +105,8 @@ class SparseMetric(MetricLearner):
         standardize: bool = True,
         max_iter: int = 2000,
         tol: float = 1e-6,
+        task: str = "classification",
+        n_components: int | None = None,
     ) -> None:
         self.strength = strength
         self.refine = refine
@@ -107,6 +114,8 @@ class SparseMetric(MetricLearner):
         self.standardize = standardize
         self.max_iter = max_iter
         self.tol = tol
+        self.task = task
+        self.n_components = n_components
 
     def _check_arguments(self, n_features: int) -> None:
         if isinstance(self.strength, str):
@@ -134,19 +143,23 @@ class SparseMetric(MetricLearner):
         labels = sample.labels
         costs = self.strength_ / spread**2
         charge = ExtendedBIC(X, labels, float(self.column_price))
+        y = labels if sample.target is None else sample.target
+        loss_of = SoftNeighborLoss if sample.target is None else SoftRegressionLoss
         if n <= SEARCH_ROWS:
-            loss = SoftNeighborLoss(labels, n)
+            loss = loss_of(y, n)
             found = self._best_start(loss, X, costs, charge)
         else:
             # Any leading part of this order is a random sample, and it is the same at every fit.
             order = np.random.default_rng(0).permutation(n)
             X = X[order]
-            labels = labels[order]
-            found = self._best_start(
-                SoftNeighborLoss(labels[:SEARCH_ROWS], SEARCH_ROWS), X[:SEARCH_ROWS], costs, charge
-            )
-            loss = SoftNeighborLoss(labels, min(n, MAX_ANCHORS))
+            y = y[order]
+            found = self._best_start(loss_of(y[:SEARCH_ROWS], SEARCH_ROWS), X[:SEARCH_ROWS], costs, charge)
+            loss = loss_of(y, min(n, MAX_ANCHORS))
             found = self._follow(loss, X, [costs], found.point)
+        if self.n_components and np.count_nonzero(found.point) > self.n_components:
+            heaviest = np.argsort(-found.point, kind="stable")[: self.n_components]
+            refit = self._follow(loss, X[:, heaviest], [costs[heaviest]], found.point[heaviest])
+            found = replace(refit, point=np.bincount(heaviest, refit.point, p), n_iter=found.n_iter + refit.n_iter)
         weights = found.point / spread**2
         kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
         self._name_columns(sample.columns[kept], weights[kept])
@@ -160,7 +173,7 @@ class SparseMetric(MetricLearner):
         L[: len(kept), kept] = small / spread[kept]
         return replace(found, point=L)
 
-    def _best_start(self, loss: SoftNeighborLoss, X: Array, costs: Array, charge: ExtendedBIC) -> Solution:
+    def _best_start(self, loss: Loss, X: Array, costs: Array, charge: ExtendedBIC) -> Solution:
         """Small weights find columns that matter alone; larger ones, charged gently, those that matter jointly."""
         p = X.shape[1]
         ramp = [costs / 10, costs / 3, costs]
@@ -173,7 +186,7 @@ class SparseMetric(MetricLearner):
         best = fits[int(np.argmax(totals <= totals.min() + 100 * self.tol))]
         return drop_weak_columns(loss, X, costs, best, charge, int(self.max_iter), self.tol)
 
-    def _follow(self, loss: SoftNeighborLoss, X: Array, path: list[Array], w: Array) -> Solution:
+    def _follow(self, loss: Loss, X: Array, path: list[Array], w: Array) -> Solution:
         # The early stages only screen columns for the last, so a wide table can afford single precision.
         n_iter = 0
         rough = X.astype(np.float32) if len(path) > 1 and X.shape[1] > NARROW else X
@@ -186,7 +199,7 @@ class SparseMetric(MetricLearner):
             n_iter = n_iter + found.n_iter
         return replace(found, n_iter=n_iter)
 
-    def _refine(self, loss: SoftNeighborLoss, X: Array, costs: Array, start: Array) -> Solution:
+    def _refine(self, loss: Loss, X: Array, costs: Array, start: Array) -> Solution:
         def trace(L: Array) -> tuple[float, Array]:
             return float(np.vdot(L * costs, L)), 2.0 * L * costs
 

@@ -9,12 +9,12 @@ from robml.learners.sample import Sample
 from robml.numerics import Array
 from robml.numerics.blocks import row_blocks, squared_distances, squared_norms
 from robml.numerics.compiled import compiled
-from robml.numerics.knn import TIE_TOLERANCE
 from robml.numerics.ordering import class_edges
+from robml.numerics.search import TIE_TOLERANCE
 from robml.numerics.threads import map_in_order
 
 
-def target_neighbors(sample: Sample, k: int) -> Array:
+def target_neighbors(sample: Sample, k: int, warn: bool = True) -> Array:
     """An n × k array of row numbers, padded with -1 where a class is too small. Copies count once."""
     edges = class_edges(sample.labels)
     k_found = min(k, len(sample.X))
@@ -29,11 +29,11 @@ def target_neighbors(sample: Sample, k: int) -> Array:
         targets[members, : nearest.shape[1]] = members.start + distinct[nearest][copy_of]
     if (targets < 0).all():
         raise ValueError("no class has two distinct rows, so there are no target neighbours to learn from")
-    if small:
+    if small and warn:
         warnings.warn(
             f"n_neighbors={k} needs {k + 1} distinct rows in a class, but {listed(small)}; "
             "those rows get fewer target neighbours",
-            stacklevel=4,
+            stacklevel=5,
         )
     return targets
 

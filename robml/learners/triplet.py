@@ -5,6 +5,7 @@ import numpy as np
 from robml.learners.arguments import check_choice, check_count, check_unused
 from robml.learners.losses.margin import MarginLoss
 from robml.learners.losses.triplets import TripletLoss
+from robml.learners.losses.tuples import TupleLoss, hinge
 from robml.learners.norm_regularized import NormRegularizedLearner
 from robml.learners.sample import Sample
 from robml.learners.solvers.solution import Solution
@@ -33,6 +34,9 @@ class TripletMetric(NormRegularizedLearner):
         The limit on L-BFGS steps.
     tol : float, default=5e-4
         The relative duality gap to reach.
+    n_components : int, optional
+        The width of the output. The full map is learnt, and then cut to the directions that best keep the training
+        rows' distances; `objective_` is that of the full map.
 
     Attributes
     ----------
@@ -71,6 +75,8 @@ class TripletMetric(NormRegularizedLearner):
     True
     """
 
+    tuple_sizes = (3, 4)
+
     def __init__(
         self,
         regularizer: str = "frobenius",
@@ -80,6 +86,7 @@ class TripletMetric(NormRegularizedLearner):
         standardize: bool = True,
         max_iter: int = 20000,
         tol: float = 5e-4,
+        n_components: int | None = None,
     ) -> None:
         self.regularizer = regularizer
         self.strength = strength
@@ -88,6 +95,7 @@ class TripletMetric(NormRegularizedLearner):
         self.standardize = standardize
         self.max_iter = max_iter
         self.tol = tol
+        self.n_components = n_components
 
     def _check_arguments(self, n_features: int) -> None:
         super()._check_arguments(n_features)
@@ -98,6 +106,8 @@ class TripletMetric(NormRegularizedLearner):
             check_count("n_neighbors", self.n_neighbors)
 
     def _solve(self, sample: Sample) -> Solution:
+        if sample.tuples is not None:
+            return self._minimize(TupleLoss(sample.tuples, hinge, 1.0), sample.X)
         labels = sample.labels
         if self.triplets == "all":
             return self._minimize(TripletLoss(labels), sample.X)

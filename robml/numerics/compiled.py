@@ -1,5 +1,6 @@
 """The decorators behind every compiled kernel."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -17,9 +18,18 @@ def compiled(function: Function) -> Function:
     A kernel may call only `inlined` functions of its own file, as numba's cache does not notice edits elsewhere.
     """
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        kernel = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return cast(Function, numba.njit(**_OPTIONS)(function))
+    save = kernel._cache.save_overload
+
+    def save_if_possible(*arguments: Any) -> None:
+        # A full disk costs the next process a compilation, and must not cost this one its fit.
+        with contextlib.suppress(OSError):
+            save(*arguments)
+
+    kernel._cache.save_overload = save_if_possible
+    return cast(Function, kernel)
 
 
 def inlined(function: Function) -> Function:

@@ -21,17 +21,33 @@ THREADS_VARIABLE = "ROBML_NUM_THREADS"
 
 
 class _Limit:
-    """The process-wide BLAS limit, shared by fits that nest or run in several threads."""
+    """The BLAS limit, shared by fits that nest or run in several threads."""
 
     lock = threading.Lock()
     users = 0
     threads = 1
-    limiter: Any = None
+    before: tuple[int, ...] = ()
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(counts: Sequence[int]) -> None:
+    """threadpoolctl lets only the thread that lowered a limit raise it again, so one thread makes every change."""
+
+    def change() -> None:
+        for library, count in zip(_libraries(), counts, strict=True):
+            library.set_num_threads(count)
+
+    _keeper(os.getpid()).submit(change).result()
+
+
+@cache
+def _keeper(process: int) -> ThreadPoolExecutor:
+    """One for each process, as a fork leaves its parent's threads behind."""
+    return ThreadPoolExecutor(1, "robml-blas")
 
 
 @contextmanager
@@ -39,17 +55,19 @@ def single_threaded_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the number that it was allowed before."""
     with _Limit.lock:
         if _Limit.users == 0:
-            allowed = min((lib.num_threads for lib in _blas().lib_controllers), default=0) or os.cpu_count() or 1
+            _Limit.before = tuple(library.num_threads or 1 for library in _libraries())
+            allowed = min(_Limit.before, default=0) or os.cpu_count() or 1
             _Limit.threads = int(os.environ.get(THREADS_VARIABLE) or allowed)
-            _Limit.limiter = _blas().limit(limits=1)
+            if max(_Limit.before, default=1) > 1:
+                _set_threads([1] * len(_Limit.before))
         _Limit.users += 1
     try:
         yield _Limit.threads
     finally:
         with _Limit.lock:
             _Limit.users -= 1
-            if _Limit.users == 0:
-                _Limit.limiter.restore_original_limits()
+            if _Limit.users == 0 and max(_Limit.before, default=1) > 1:
+                _set_threads(_Limit.before)
 
 
 def map_in_order(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -9,14 +9,17 @@ A claim's effect is a difference of test errors, paired over splits, with its co
 - Anything else is inconclusive.
 """
 
+import math
 from typing import NamedTuple
 
 import pandas as pd
 
+from robml.evaluation.intervals import Estimate
 from robml.report.results import Results
-from robml.report.statistics import Estimate, corrected_t
 
 MARGIN = 0.05
+# An effect that is the same on so many splits, as when tuning always picks no penalty, is taken as exact.
+AGREEING_SPLITS = 10
 COLUMNS = ["claim", "dataset", "convention", "verdict", "effect", "ci_low", "ci_high", "n", "noise_dim", "measures"]
 
 
@@ -49,15 +52,17 @@ def verdict(effect: Estimate, small: bool) -> str:
 def claims(results: Results) -> pd.DataFrame:
     """A row for each claim whose methods the folder has, under the names that the shipped configs give them."""
     rows = []
-    for key, trials in results.trials.groupby(results.panel):
-        errors = trials.pivot(index="split", columns=["method", "noise_dim"], values="test_error")
+    for key, trials in results.trials.groupby(results.panel) if results.score_names[0] == "error" else []:
+        cases = dict(list(trials.groupby(["method", "noise_dim"])))
         most = trials["noise_dim"].max()
-        convention = (*key[1:], results.manifest["conventions"][0])[0]
+        convention = (*key[1:], results.conventions[0])[0]
         for name, claim in CLAIMS.items():
             first = (claim.first, most)
             second = (claim.second, most) if claim.second else (claim.first, 0)
-            if most > 0 and first in errors and second in errors:
-                effect = corrected_t((errors[first] - errors[second]).to_numpy(float), results.overlap(key[0]))
+            if most > 0 and first in cases and second in cases:
+                effect = results.estimate(key[0], cases[first], minus=cases[second])
+                if effect.n >= AGREEING_SPLITS and math.isnan(effect.ci_low):
+                    effect = effect._replace(ci_low=effect.mean, ci_high=effect.mean)
                 measures = f"{claim.first} minus " + (claim.second or "itself without noise")
                 rows.append(
                     (name, key[0], convention, verdict(effect, claim.small), *effect[:3], effect.n, most, measures)

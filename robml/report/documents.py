@@ -1,6 +1,6 @@
-"""Markdown and LaTeX tables of test error, ready for a paper."""
+"""Markdown and LaTeX tables of the first score, ready for a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,72 +9,91 @@ from robml.report.results import Results
 from robml.text import for_latex, for_markdown
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     mean: str
     width: str = ""
     best: bool = False
     short: str = ""  # how many splits it stands on, if not all
 
 
-class ErrorTable(NamedTuple):
+class ScoreTable(NamedTuple):
     caption: str
-    methods: list[str]
-    rows: dict[int, list[Cell]]
+    heading: list[str]
+    rows: dict[str, list[Entry]]
 
 
-def error_tables(results: Results, summary: pd.DataFrame) -> Iterator[ErrorTable]:
-    repeats = results.config["splits"]["repeats"]
+def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[ScoreTable]:
+    """Methods across and noise down; or, without noise, methods down."""
+    score = results.score
     for key, panel in summary.groupby(results.panel):
-        rows = {}
-        for dim, part in panel.groupby("noise_dim"):
-            part = part.set_index("method").reindex(results.methods)
-            # An end of the interval may be cut at 0 or 1, so take the wider side.
-            widths = pd.concat([part["ci_high"] - part["mean"], part["mean"] - part["ci_low"]], axis=1).max(axis=1)
-            rows[int(dim)] = [
-                Cell("failed")
-                if pd.isna(mean)
-                else Cell(
-                    f"{100 * mean:.1f}",
-                    "" if pd.isna(width) else f"{100 * width:.1f}",
-                    mean <= part["mean"].min() + 1e-9,
-                    "" if n == repeats else f" (n={n:.0f})",
-                )
-                for mean, width, n in zip(part["mean"], widths, part["n"], strict=True)
-            ]
+        rows = {str(dim): _entries(results, part) for dim, part in panel.groupby("noise_dim")}
         caption = (
-            f"{', '.join(key)}: test error in percent over {repeats} random splits, with 95% intervals "
-            "corrected for their overlap. The lowest mean in each row is bold."
+            f"{', '.join(key)}: test {score.title}{' in percent' if score.is_share else ''} over "
+            f"{results.splitting(key[0])}, with 95% intervals {results.interval_kind(key[0])}. "
+            f"The {'highest' if score.higher_is_better else 'lowest'} mean"
         )
-        yield ErrorTable(caption, results.methods, rows)
+        if results.dims == [0]:
+            by_method = {method: [entry] for method, entry in zip(results.methods, rows["0"], strict=True)}
+            yield ScoreTable(f"{caption} is bold.", ["method", score.title], by_method)
+        else:
+            yield ScoreTable(f"{caption} in each row is bold.", ["noise columns", *results.methods], rows)
 
 
-def markdown(tables: list[ErrorTable]) -> str:
+def _entries(results: Results, part: pd.DataFrame) -> list[Entry]:
+    score = results.score
+    part = part.set_index("method").reindex(results.methods)
+    # An end of the interval may be cut at the score's range, so take the wider side.
+    widths = pd.concat([part["ci_high"] - part["mean"], part["mean"] - part["ci_low"]], axis=1).max(axis=1)
+    least = min(map(score.loss, part["mean"]))
+
+    def shown(value: float, smallest: float = 0.0) -> str:
+        if pd.isna(value):
+            return ""
+        return f"{max(100 * value, smallest):.1f}" if score.is_share else f"{value:.3g}"
+
+    return [
+        Entry("failed")
+        if pd.isna(mean)
+        else Entry(
+            mean=shown(mean),
+            width=shown(width, smallest=0.1),
+            best=score.loss(mean) <= least + 1e-9,
+            short="" if n == results.n_splits else f" (n={n:.0f})",
+        )
+        for mean, width, n in zip(part["mean"], widths, part["n"], strict=True)
+    ]
+
+
+def _text(entry: Entry, bold: Callable[[str], str], plus_minus: str) -> str:
+    text = bold(entry.mean) if entry.best else entry.mean
+    if entry.width:
+        text += f" {plus_minus} {entry.width}"
+    return text + entry.short
+
+
+def markdown(tables: list[ScoreTable]) -> str:
     lines = []
     for table in tables:
-        lines += [
-            for_markdown(table.caption),
-            "",
-            "| noise columns | " + " | ".join(map(for_markdown, table.methods)) + " |",
-        ]
-        lines.append("|---:" * (len(table.methods) + 1) + "|")
-        for dim, cells in table.rows.items():
-            texts = [(f"**{c.mean}**" if c.best else c.mean) + (c.width and f" ± {c.width}") + c.short for c in cells]
-            lines.append(f"| {dim} | " + " | ".join(texts) + " |")
+        lines += [for_markdown(table.caption), "", "| " + " | ".join(map(for_markdown, table.heading)) + " |"]
+        lines.append("|---:" * len(table.heading) + "|")
+        for name, entries in table.rows.items():
+            texts = [_text(entry, "**{}**".format, "±") for entry in entries]
+            lines.append("| " + " | ".join([for_markdown(name), *texts]) + " |")
         lines.append("")
     return "\n".join(lines)
 
 
-def latex(tables: list[ErrorTable]) -> str:
-    lines = [r"% Needs \usepackage{booktabs}."]
+def latex(tables: list[ScoreTable]) -> str:
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"% Written by robml. A table wider than the page needs \usepackage{graphicx} and \resizebox.",
+    ]
     for table in tables:
         lines += [r"\begin{table}", r"\centering\small", rf"\caption{{{for_latex(table.caption)}}}"]
-        lines += [r"\begin{tabular}{" + "r" * (len(table.methods) + 1) + "}", r"\toprule"]
-        lines += ["noise columns & " + " & ".join(map(for_latex, table.methods)) + r" \\", r"\midrule"]
-        for dim, cells in table.rows.items():
-            texts = [
-                (rf"\textbf{{{c.mean}}}" if c.best else c.mean) + (c.width and rf" $\pm$ {c.width}") + c.short
-                for c in cells
-            ]
-            lines.append(f"{dim} & " + " & ".join(texts) + r" \\")
+        lines += [r"\begin{tabular}{" + "r" * len(table.heading) + "}", r"\toprule"]
+        lines += [" & ".join(map(for_latex, table.heading)) + r" \\", r"\midrule"]
+        for name, entries in table.rows.items():
+            texts = [_text(entry, r"\textbf{{{}}}".format, r"$\pm$") for entry in entries]
+            lines.append(" & ".join([for_latex(name), *texts]) + r" \\")
         lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(lines)

@@ -1,28 +1,23 @@
-"""A results folder, opened for reading."""
+"""A results folder, opened for reading. One of an older format is brought up to date in memory, never on disk."""
 
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robml.errors import InputError
+from robml.evaluation.intervals import Estimate, bootstrap_t, corrected_t
+from robml.evaluation.scores import SCORES
 from robml.folder import MANIFEST, read_manifest
+from robml.numerics import Array
+from robml.rows import text_columns
 from robml.text import from_spreadsheet
 
 # Read as written, so that a method named "NA" or "007" stays what it is.
-TEXT_COLUMNS = ("dataset", "convention", "method", "method_a", "method_b", "reason", "warnings", "note", "details")
-TRIAL_COLUMNS = [
-    "dataset",
-    "noise_dim",
-    "split",
-    "method",
-    "status",
-    "test_error",
-    "complexity",
-    "converged",
-    "warnings",
-]
+NAME_COLUMNS = {"dataset", "convention", "method", "method_a", "method_b", "better"}
+TEXT_COLUMNS = NAME_COLUMNS | text_columns()
 
 
 class Results:
@@ -30,18 +25,29 @@ class Results:
         self.folder = folder
         self.manifest = read_manifest(folder)
         self.study: str | None = self.manifest.get("study")
-        for key in ["config", "tables"] + ([] if self.study else ["data", "methods", "conventions"]):
-            if key not in self.manifest:
-                raise InputError(f"{folder / MANIFEST} is damaged: it lacks {key!r}")
-        self.config: dict[str, Any] = self.manifest["config"]
-        self.methods: list[str] = self.manifest.get("methods", [])
-        self.data: dict[str, dict[str, Any]] = {table["name"]: table for table in self.manifest.get("data", [])}
+        try:
+            self.config: dict[str, Any] = self.manifest["config"]
+            self.tables: list[str] = self.manifest["tables"]
+            self.methods: list[str] = [] if self.study else self.manifest["methods"]
+            if self.manifest["format"] == 1 and not self.study:
+                _from_format_1(self.manifest)
+            self.data: dict[str, dict[str, Any]] = (
+                {} if self.study else {table["name"]: table for table in self.manifest["data"]}
+            )
+            self.conventions: list[str] = [] if self.study else self.manifest["conventions"]
+            self.n_splits: int = 0 if self.study else self.manifest["n_splits"]
+            self.score_names: list[str] = ["error"] if self.study else self.manifest["scores"]
+            self.score = SCORES[self.score_names[0]]
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{folder / MANIFEST} is damaged: it lacks {error}") from None
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         path = self.folder / f"{name}.csv"
         try:
             names = columns or list(pd.read_csv(path, nrows=0).columns)
-            text = [name for name in names if name in TEXT_COLUMNS]
+            is_named = name == "columns" or (name == "predictions" and self.score.task == "classification")
+            texts = TEXT_COLUMNS | ({"column", "label", "prediction"} if is_named else set())
+            text = [name for name in names if name in texts]
             blanks = {name: [""] for name in names if name not in text}
             table = pd.read_csv(
                 path, usecols=columns, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blanks
@@ -58,17 +64,124 @@ class Results:
         """The columns within which methods are compared."""
         return ["dataset", "convention"] if self.config.get("conventions") else ["dataset"]
 
+    @property
+    def dims(self) -> list[int]:
+        return sorted(self.config["noise"]["dims"])
+
     @cached_property
     def trials(self) -> pd.DataFrame:
-        trials = self.table("results", TRIAL_COLUMNS + self.panel[1:])
+        """With the first score as `score`, which is NaN where a trial failed."""
+        scores = [f"test_{name}" for name in self.score_names]
+        trials = self.table(
+            "results",
+            [*self.panel, "noise_dim", "split", "method", "status", "complexity", "warnings", "reason", *scores],
+        )
         strange = set(trials["dataset"]) - set(self.data) or set(trials["method"]) - set(self.methods)
-        if strange or not pd.api.types.is_numeric_dtype(trials["test_error"]):
+        if strange or not pd.api.types.is_numeric_dtype(trials[scores[0]]):
             raise InputError(f"{self.folder / 'results.csv'} does not match {MANIFEST}; run its config again")
-        return trials.assign(test_error=trials["test_error"].where(trials["status"] == "ok"))
+        trials["score"] = trials[scores[0]].where(trials["status"] == "ok")
+        if "resamples" in self.tables:
+            trials = trials.merge(self.table("resamples"), how="left", on=[*self.panel, "noise_dim", "split", "method"])
+        return trials
 
     @cached_property
     def bounds(self) -> pd.DataFrame:
-        return self.table("bounds", ["dataset", "noise_dim", "method", "bound", "log10_value", "trivial", "status"])
+        """Those that apply."""
+        columns = [
+            "dataset",
+            "noise_dim",
+            "method",
+            "bound",
+            "quantity",
+            "value",
+            "log10_value",
+            "trivial",
+            "status",
+            "note",
+        ]
+        if self.manifest["format"] == 1:
+            return self._with_baselines(self.table("bounds", columns))
+        table = self.table("bounds", [*columns, "baseline"])
+        return table[table["status"] != "not_applicable"]
 
-    def overlap(self, dataset: str) -> float:
-        return self.data[dataset]["n_test"] / self.data[dataset]["n_train"]
+    def _with_baselines(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Format 1 has no baselines, and called a bound informative if it beat the trivial limit."""
+        majority = table["dataset"].map({name: data["majority_error"] for name, data in self.data.items()})
+        rarer = table["dataset"].map(
+            {name: min(data["guessing_error"], 1 - data["guessing_error"]) for name, data in self.data.items()}
+        )
+        settings = self.config["bounds"]
+        losses = {
+            "_error": majority,
+            "ramp_risk": majority,
+            "clipped_pair": rarer * min(1.0, settings["slope"] * (settings["lower"] - settings["upper"])),
+            "pair_hinge": 2 * rarer,
+            "clipped_triplet": 0.0,
+        }
+        baseline = np.select(
+            [table["quantity"].str.contains(part).to_numpy(bool) for part in losses], list(losses.values()), np.nan
+        )
+        is_beaten = (table["status"] == "informative") & (table["value"] >= baseline)
+        return table.assign(baseline=baseline, status=table["status"].mask(is_beaten, "vacuous"))
+
+    def shares_test_rows(self, dataset: str) -> bool:
+        return self.data[dataset]["split"] in ("test file", "time")
+
+    def constant_score(self, dataset: str) -> float | None:
+        return self.data[dataset]["constant_scores"][self.score_names[0]]
+
+    def estimate(self, dataset: str, trials: pd.DataFrame, minus: pd.DataFrame | None = None) -> Estimate:
+        """The mean score of a method's trials, or its lead over another's, with an interval that suits the splits."""
+        data = self.data[dataset]
+        trials = trials.set_index("split")
+        values = trials["score"].to_numpy(float)
+        if minus is not None:
+            minus = minus.set_index("split").reindex(trials.index)
+            values = values - minus["score"].to_numpy(float)
+        if not self.shares_test_rows(dataset):
+            overlap = data["n_test_units"] / data["n_train_units"]
+            return corrected_t(values, overlap, n_units=data["n_units"])
+        resampled = _resampled(trials) - (0.0 if minus is None else _resampled(minus))
+        return bootstrap_t(values, resampled, data["n_test_units"])
+
+    def splitting(self, dataset: str) -> str:
+        """The splits in words."""
+        data = self.data[dataset]
+        by = " by group" if data["unit"] == "groups" else ""
+        if data["split"] == "folds":
+            repeats = self.config["splits"]["repeats"]
+            return f"{self.config['splits']['folds']} folds{by}" + (
+                f", repeated {repeats} times" if repeats > 1 else ""
+            )
+        if data["split"] == "random":
+            return f"{self.n_splits} random split{'s' if self.n_splits > 1 else ''}{by}"
+        rows = "rows of the test file" if data["split"] == "test file" else "latest rows"
+        return f"{data['n_test']} {rows}" + (f" ({self.n_splits} fits)" if self.n_splits > 1 else "")
+
+    def interval_kind(self, dataset: str) -> str:
+        return "from resampling the test rows" if self.shares_test_rows(dataset) else "corrected for their overlap"
+
+
+def _resampled(trials: pd.DataFrame) -> Array:
+    lines = [
+        np.array(line.split(), dtype=float) if isinstance(line, str) else np.full(1, np.nan)
+        for line in trials["values"]
+    ]
+    return np.stack(np.broadcast_arrays(*lines))
+
+
+def _from_format_1(manifest: dict[str, Any]) -> None:
+    """It knew only random splits of rows, scored by their error."""
+    manifest["scores"] = ["error"]
+    manifest["n_splits"] = manifest["config"]["splits"]["repeats"]
+    for data in manifest["data"]:
+        data |= {
+            "split": "random",
+            "unit": "rows",
+            "n_units": data["rows"],
+            "n_train_units": data["n_train"],
+            "n_test_units": data["n_test"],
+            "constant_scores": {"error": data["majority_error"]},
+            "layout": {},
+            "warnings": [],
+        }

@@ -5,13 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from robml.errors import InputError
-from robml.folder import write_frame, write_text
+from robml.folder import REPORT_FILES, write_frame, write_text
+from robml.ownership import is_ours, refuse_foreign, remove_if_ours
 from robml.report.claims import claims
-from robml.report.documents import error_tables, latex, markdown
+from robml.report.documents import latex, markdown, score_tables
 from robml.report.results import Results
-from robml.report.tables import comparisons, summary
-
-REPORT_FILES = ("comparisons.csv", "claims.csv", "tables.md", "tables.tex")
+from robml.report.summaries import comparisons, summary
 
 
 def write_report(results: Results) -> list[Path]:
@@ -19,13 +18,15 @@ def write_report(results: Results) -> list[Path]:
     if results.study:
         return []
     compared, claimed, md, tex = (results.folder / name for name in REPORT_FILES)
-    tables = list(error_tables(results, summary(results)))
+    tables = list(score_tables(results, summary(results)))
     verdicts = claims(results)
+    for path in (compared, md, tex) if verdicts.empty else (compared, claimed, md, tex):
+        refuse_foreign(path)
     write_frame(compared, comparisons(results))
     write_text(md, markdown(tables))
     write_text(tex, latex(tables))
     if verdicts.empty:
-        claimed.unlink(missing_ok=True)
+        remove_if_ours(claimed)
         return [compared, md, tex]
     write_frame(claimed, verdicts)
     return [compared, claimed, md, tex]
@@ -42,7 +43,10 @@ def write_pooled_claims(folders: list[Results], path: Path) -> None:
 
 def write_derived(results: Results) -> None:
     """The summary, and the report too where an old one would otherwise go stale."""
-    if not results.study:
+    if results.study:
+        for name in REPORT_FILES:
+            remove_if_ours(results.folder / name)
+    else:
         write_frame(results.folder / "summary.csv", summary(results))
-        if results.config["conventions"] or (results.folder / REPORT_FILES[0]).exists():
+        if results.config["conventions"] or is_ours(results.folder / REPORT_FILES[0]):
             write_report(results)

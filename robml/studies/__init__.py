@@ -1,8 +1,10 @@
 """Experiments that test the theory on synthetic distributions. A config picks one with its `study` key."""
 
 from robml.studies.base import Study
+from robml.studies.certified_error import CertifiedError
 from robml.studies.coverage import Coverage
 from robml.studies.lower_bound import LowerBound
+from robml.studies.rows_needed import RowsNeeded
 from robml.studies.sample_size import SampleSize
 from robml.studies.weak_robustness import WeakRobustness
 
@@ -11,4 +13,6 @@ STUDIES: dict[str, type[Study]] = {
     "lower_bound": LowerBound,
     "weak_robustness": WeakRobustness,
     "coverage": Coverage,
+    "certified_error": CertifiedError,
+    "rows_needed": RowsNeeded,
 }

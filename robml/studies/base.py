@@ -10,8 +10,9 @@ import pandas as pd
 from robml.errors import InputError
 from robml.experiment.config.sections import MAX_TRIALS, BaseConfig
 from robml.experiment.execution.tasks import Failure, Finished, Setup, Task, TaskOutput
-from robml.experiment.identity import code_version, digest
+from robml.experiment.identity import code_version
 from robml.folder import Row
+from robml.numerics.seeds import digest
 
 
 class Study(BaseConfig):
@@ -55,10 +56,10 @@ class StudyPlan:
         return self.config.TABLES
 
     def rows(self, finished: Iterable[Finished]) -> Iterator[tuple[str, Row]]:
-        records = ((task, record) for task, record in finished if not isinstance(record, Failure))
-        measured = pd.DataFrame([task.labels | row for task, record in records for row in record["rows"]])
+        outputs = ((task, output) for task, output in finished if not isinstance(output, Failure))
+        measured = pd.DataFrame([task.labels | row for task, output in outputs for row in output["rows"]])
         for table, frame in self.config.summarize(measured).items() if len(measured) else []:
-            yield from ((table, row) for row in frame.to_dict("records"))
+            yield from ((table, row) for row in frame.to_dict("outputs"))
 
     def manifest(self) -> dict[str, Any]:
         return {"study": self.config.study}

@@ -10,9 +10,9 @@ from pydantic import AfterValidator, Field
 
 from robml.bounds import lower_bound, simplex_risk
 from robml.experiment.config.sections import Chance, Distinct, Repeats
-from robml.experiment.identity import rng_for
 from robml.folder import Row
 from robml.numerics import Array
+from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
 
 

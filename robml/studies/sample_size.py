@@ -10,9 +10,9 @@ from pydantic import Field
 
 from robml.certificate.quantities import BoundSettings, Points
 from robml.experiment.config.sections import Distinct, Repeats
-from robml.experiment.identity import rng_for
 from robml.folder import Row
 from robml.learners.clipped import ClippedMetric
+from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
 from robml.studies.gaussians import estimated_risk, two_gaussians
 
@@ -65,8 +65,8 @@ class SampleSize(Study):
         learner = ClippedMetric(max_complexity=case["cap"] if case["cap"] < np.inf else None, standardize=False).fit(
             *train
         )
-        training = Points(learner.transform(train.X), train.codes).pair_mean(BoundSettings().clipped_pair)
-        true = estimated_risk(learner.transform(fresh.X), fresh.codes)
+        training = Points(learner.transform(train.X), train.y).pair_mean(BoundSettings().clipped_pair)
+        true = estimated_risk(learner.transform(fresh.X), fresh.y)
         return [
             {"training_loss": training, "true_loss": true, "gap": true - training, "complexity": learner.complexity_}
         ]

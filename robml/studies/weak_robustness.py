@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from robml.certificate.evidence import Rows
 from robml.certificate.quantities import BoundSettings, Points
+from robml.evaluation.splitters import Rows
 from robml.experiment.config.sections import Distinct, Repeats
-from robml.experiment.identity import rng_for
 from robml.folder import Row
 from robml.learners.pair import PairMetric
 from robml.numerics.ordering import row_keys
+from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
 from robml.studies.gaussians import estimated_risk, two_gaussians
 
@@ -39,13 +39,13 @@ class WeakRobustness(Study):
         n = case["rows"]
         # One sequence for each repeat, of which every size takes the start.
         sequence = two_gaussians(rng_for(self.study, self.seed, case["repeat"]), MAX_ROWS, self.features, 1.0)
-        train = Rows(sequence.X[:n], sequence.codes[:n])
+        train = Rows(sequence.X[:n], sequence.y[:n])
         rng = rng_for(self.study, self.seed, case)
         learner = PairMetric().fit(*train)
         remembered = row_keys(train.X)
 
         def metric_loss(rows: Rows) -> float:
-            return Points(learner.transform(rows.X), rows.codes).pair_mean(BoundSettings().clipped_pair)
+            return Points(learner.transform(rows.X), rows.y).pair_mean(BoundSettings().clipped_pair)
 
         def memorizer_loss(rows: Rows) -> float:
             """0 on a pair of training rows, and 1 on any other."""
@@ -68,7 +68,7 @@ class WeakRobustness(Study):
             }
 
         return [
-            gaps("pair_metric", metric_loss, estimated_risk(learner.transform(fresh.X), fresh.codes)),
+            gaps("pair_metric", metric_loss, estimated_risk(learner.transform(fresh.X), fresh.y)),
             gaps("memorizer", memorizer_loss, memorizer_loss(fresh)),
         ]
 

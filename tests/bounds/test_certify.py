@@ -8,16 +8,14 @@ import pandas as pd
 import pytest
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import blobs, distances, knn
 
 import robml
 from robml import bounds
-from robml.certificate.evidence import Ball, Evidence, Rows
-from robml.certificate.robust import _feature_map
 from robml.certificate.rules import RULES
-from robml.certificate.space import space_of
 from robml.numerics import blocks
 
 ALL, LABELS = blobs(60, 3, classes=2)
@@ -42,7 +40,7 @@ def clipped(D, same):
 
 
 def valid(table):
-    return set(table.index[table["status"] != "assumption_unmet"])
+    return set(table.index[table["status"].isin(["informative", "vacuous"])])
 
 
 @pytest.fixture(params=[10**6, 200], autouse=True)
@@ -118,13 +116,18 @@ def test_holdout_bounds_use_distinct_test_rows():
 
 
 ANY = {"holdout_knn", "holdout_pair", "holdout_triplet", "compression"}
+ANY |= {"holdout_verification", "holdout_pair_fitted", "holdout_triplet_fitted"}
 LINEAR = ANY | {"robustness", "robustness_triplet", "pseudo_robustness", "dimension", "srm", "srm_empirical"}
+LINEAR |= {"pseudo_robustness_triplet"}
 
 
 @pytest.mark.parametrize(
     ("estimator", "expected"),
     [
-        (robml.ITML(), LINEAR),
+        (robml.ITML(), LINEAR | {"robustness_logdet"}),
+        (robml.PairMetric(loss="logistic"), LINEAR | {"robustness_logistic"}),
+        (robml.LocalMetric(), LINEAR | {"robustness_local"}),
+        (make_pipeline(robml.LMNN(), KNeighborsClassifier(3)), LINEAR),
         (robml.SparseMetric(), LINEAR | {"sparse_rademacher"}),
         (robml.NetMetric(), LINEAR | {"two_layer"}),
         (
@@ -145,16 +148,18 @@ def test_which_bounds_apply(estimator, expected):
     table = certified(estimator)
     assert list(table.index) == list(RULES)
     assert valid(table) == expected
-    assert (table.loc[table["status"] == "assumption_unmet", "note"].str.len() > 10).all()
+    assert (table.drop(index=list(expected))["note"].str.len() > 10).all()
     applied = table.loc[sorted(expected)]
     assert (applied["test"] <= applied["value"]).all()
-    assert ((applied["value"] < applied["trivial"]) == (applied["status"] == "informative")).all()
+    assert (
+        (applied["value"] < applied[["trivial", "baseline"]].min(axis=1)) == (applied["status"] == "informative")
+    ).all()
     assert sorted(table.loc[table["tightest"], "value"]) == sorted(applied.groupby("quantity")["value"].min())
 
 
 def test_a_polynomial_kernel_has_the_radius_and_slope_that_the_bound_assumes():
     learner = robml.PairMetric(kernel="poly").fit(X, y)
-    claimed = _feature_map(Evidence(learner, space_of(learner, X), Rows(X, y), 2, ball=Ball(CENTRE, RADIUS)))
+    claimed = learner.offer().feature_map.on_ball(CENTRE, RADIUS)
     rows = project(CENTRE + 10 * np.random.default_rng(0).normal(size=(200, 3)))
     scaled = (rows - learner.origin_) / learner.scale_
     gram = (scaled @ scaled.T / 3 + 1) ** 3

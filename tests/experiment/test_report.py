@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from support import ROOT, invoke, write_config
 
 from robml import text
+from robml.evaluation.intervals import Estimate, corrected_t, holm
 from robml.report.claims import claims, verdict
 from robml.report.figures import curves
 from robml.report.results import Results
-from robml.report.statistics import Estimate, corrected_t, holm
 
 
 @pytest.fixture
@@ -59,6 +59,7 @@ def test_a_folder_of_format_1_opens_whole(folder):
         "claims.csv",
         "tables.md",
         "tables.tex",
+        "report.html",
     }
     errors = pd.read_csv(folder / "results.csv").pivot(
         index="split", columns=["method", "noise_dim"], values="test_error"
@@ -88,10 +89,10 @@ def test_a_point_on_fewer_trials_says_so(folder):
 
 @pytest.mark.parametrize("name", ["plot", "report", "run"])
 def test_a_newer_format_is_refused(folder, name):
-    (folder / "run.json").write_text(json.dumps({"format": 2}))
+    (folder / "run.json").write_text(json.dumps({"format": 3}))
     result = invoke(name, *(["iris_noise", "--out"] if name == "run" else []), folder)
     assert result.exit_code == 2
-    assert "format 2, newer" in result.output
+    assert "format 3, newer" in result.output
 
 
 @pytest.mark.parametrize("lost", ["run.json", "results.csv", "bounds.csv"])

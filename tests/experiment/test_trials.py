@@ -11,8 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 from robml import LMNN
 from robml.api import make_plan
-from robml.certificate.evidence import Rows
 from robml.datasets.dataset import Dataset
+from robml.datasets.schema import plain_schema
+from robml.evaluation.splitters import Rows
 
 TRAINING_ONLY = ("train_error", "validation_error", "params", "complexity", "details")
 
@@ -24,16 +25,20 @@ def trial(method, change=None, **keys):
     if change:
         shared._last = task.arguments[0], change(parts)
     record = task.function(shared, *task.arguments)
-    return record["results"][0], {row["bound"]: row for row in record["bounds"]}, parts
+    return (
+        record["results"][0],
+        {row["bound"]: row for row in record["bounds"] if row["status"] != "not_applicable"},
+        parts,
+    )
 
 
 def test_a_row_matches_scikit_learn():
     row, bounds, parts = trial({"algorithm": "lmnn"})
     learner = LMNN().fit(*parts.train)
-    neighbors = KNeighborsClassifier(3).fit(learner.transform(parts.train.X), parts.train.codes)
+    neighbors = KNeighborsClassifier(3).fit(learner.transform(parts.train.X), parts.train.y)
     for name, rows in (("test_error", parts.test), ("validation_error", parts.validation)):
-        assert row[name] == pytest.approx(1 - neighbors.score(learner.transform(rows.X), rows.codes))
-    assert row["train_error"] == pytest.approx(np.mean(neighbors.predict(None) != parts.train.codes))
+        assert row[name] == pytest.approx(1 - neighbors.score(learner.transform(rows.X), rows.y))
+    assert row["train_error"] == pytest.approx(np.mean(neighbors.predict(None) != parts.train.y))
     M = learner.get_mahalanobis_matrix()
     assert row["complexity"] == pytest.approx(np.sum(M * M) / np.linalg.norm(M, 2) ** 2)
     assert bounds["holdout_knn"]["test"] == row["test_error"]
@@ -46,7 +51,7 @@ def test_a_row_matches_scikit_learn():
 @pytest.mark.parametrize("method", [{"algorithm": "lmnn", "tune": {"strength": [0, 1, 100]}}, {"algorithm": "sparse"}])
 def test_test_rows_change_nothing_but_the_test_scores(method):
     def poison(parts):
-        return replace(parts, test=Rows(parts.test.X * 50 + 3, 1 - parts.test.codes))
+        return replace(parts, test=Rows(parts.test.X * 50 + 3, 1 - parts.test.y))
 
     (row, bounds, _), (poisoned, other, _) = trial(method), trial(method, poison)
     assert row["test_error"] != poisoned["test_error"]
@@ -67,8 +72,8 @@ def test_a_classifier_without_a_metric_predicts_by_itself():
         {"algorithm": "sklearn.ensemble.RandomForestClassifier", "n_estimators": 5, "random_state": 1}
     )
     scaler = StandardScaler().fit(parts.train.X)
-    forest = RandomForestClassifier(5, random_state=1).fit(scaler.transform(parts.train.X), parts.train.codes)
-    assert row["test_error"] == pytest.approx(1 - forest.score(scaler.transform(parts.test.X), parts.test.codes))
+    forest = RandomForestClassifier(5, random_state=1).fit(scaler.transform(parts.train.X), parts.train.y)
+    assert row["test_error"] == pytest.approx(1 - forest.score(scaler.transform(parts.test.X), parts.test.y))
     assert [(name, bound["quantity"]) for name, bound in bounds.items()] == [("holdout_knn", "classifier_error")]
 
 
@@ -86,7 +91,7 @@ def test_the_details_rebuild_the_certified_classifier():
     found = json.loads(row["details"])["prototypes"]
     rows = parts.test.X[:, [parts.columns.index(name) for name in found["columns"]]]
     nearest = np.argmin(((rows[:, None] - np.array(found["values"])) ** 2) @ found["weights"], axis=1)
-    wrong = np.array(found["classes"])[nearest] != np.array(["g", "b"])[parts.test.codes]
+    wrong = np.array(found["classes"])[nearest] != np.array(["g", "b"])[parts.test.y]
     assert bounds["compression"]["test"] == pytest.approx(wrong.mean())
 
 
@@ -116,7 +121,8 @@ def test_tuning_the_cap_shares_delta():
 
 def test_the_hash_sees_every_value():
     one, other = (
-        Dataset("", np.array([[0.0], [x]]), np.arange(2), ["a", "b"], "", ["x"], [None]) for x in (1, 1 + 1e-15)
+        Dataset(name="", X=np.array([[0.0], [x]]), y=np.arange(2), schema=plain_schema(["x"], ["a", "b"]))
+        for x in (1, 1 + 1e-15)
     )
     assert one.hash != other.hash
 

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import IRIS, LEARNERS, WINE, blobs
 
 import robml
-from robml.experiment.methods import import_class
+from robml.experiment.classes import import_class
 from robml.learners.registry import ALGORITHMS
 from robml.numerics import blocks
 

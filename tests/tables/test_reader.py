@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris, load_wine
 
 from robml import InputError
 from robml.datasets import source
-from robml.experiment.config.keys import open_table
+from robml.datasets.keys import open_table
 
 NAMES = ["größe", "width", "colour", "kind"]
 ROWS = [[f"{1.5 + 0.25 * i:.2f}", f"{-0.5 * (i % 7):.1f}", ("red", "blé")[i % 2], "abc"[i % 3]] for i in range(18)]
@@ -97,7 +97,7 @@ def edited(row, column, value):
 def test_every_form_gives_the_same_table(read, form):
     dataset = read(FORMS[form])
     assert np.array_equal(dataset.X, EXPECTED)
-    assert [dataset.classes[code] for code in dataset.codes] == [row[-1] for row in ROWS]
+    assert [dataset.classes[code] for code in dataset.y] == [row[-1] for row in ROWS]
     assert dataset.levels == [None, None, ["red", "blé"]]
     assert form == "no header" or dataset.columns == NAMES[:3]
 
@@ -106,14 +106,14 @@ def test_every_form_gives_the_same_table(read, form):
 def test_shipped_tables_match_scikit_learn(name, loader):
     dataset, (X, y) = open_table({"path": name}), loader(return_X_y=True)
     assert np.array_equal(dataset.X, X)
-    assert np.array_equal(dataset.codes, y)
+    assert np.array_equal(dataset.y, y)
     assert not dataset.remarks()
 
 
 def test_ionosphere():
     dataset = open_table({"path": "ionosphere"})
     assert dataset.X.shape == (351, 34)
-    assert dict(zip(dataset.classes, np.bincount(dataset.codes), strict=True)) == {"g": 225, "b": 126}
+    assert dict(zip(dataset.classes, np.bincount(dataset.y), strict=True)) == {"g": 225, "b": 126}
 
 
 @pytest.mark.parametrize("label", [0, -4, "kind", "0"])
@@ -121,13 +121,13 @@ def test_the_label_may_stand_anywhere_and_be_a_number(read, label):
     rows = [[{"a": "-1", "b": "7.0" if i % 2 else "7", "c": "2"}[row[3]], *row[:3]] for i, row in enumerate(ROWS)]
     dataset = read("kind,x,y,z\n" + text(rows, header=False), label=label)
     assert np.array_equal(dataset.X, EXPECTED)
-    assert (dataset.classes, dataset.codes.tolist()) == (["-1", "7", "2"], [0, 1, 2] * 6)
+    assert (dataset.classes, dataset.y.tolist()) == (["-1", "7", "2"], [0, 1, 2] * 6)
 
 
 @pytest.mark.parametrize("header", [True, False])
 def test_a_table_of_words_keeps_its_first_row(read, header):
     rows = [[("old", "new")[i % 2], ("x", "y", "z")[i // 6], *row[2:]] for i, row in enumerate(ROWS)]
-    assert len(read(text(rows, header=header)).codes) == 18
+    assert len(read(text(rows, header=header)).y) == 18
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_missing_cells_are_counted(read, cell, options):
 
 def test_rows_with_no_label_are_counted(read):
     dataset = read(edited(3, 3, "?"))
-    assert (len(dataset.codes), dataset.warnings) == (17, ["rows with no label are left out: 1 (line 5)"])
+    assert (len(dataset.y), dataset.warnings) == (17, ["rows with no label are left out: 1 (line 5)"])
     assert "NA" in read(edited(3, 3, "NA"), not_missing="NA").classes
 
 
@@ -201,12 +201,12 @@ def test_warnings(read, content, warning):
         (workbook(TYPED, TYPED), {}, "set `sheet`"),
         (text(), {"sheet": 1}, "`sheet` has no meaning"),
         (gzip.compress(text().encode())[:-9], {}, "gzip file is damaged"),
-        (b"PK\x03\x04 and no more", {}, "not a readable xlsx"),
+        (b"PK\x03\x04 and no more", {}, "zip file is damaged"),
         (bytes(range(256)), {}, "binary"),
         ("", {}, "no rows"),
         (",".join(NAMES), {}, "header but no rows"),
         ("a\nb\na\n", {}, "one column"),
-        (ARFF + "{0 1.5, 3 a}", {}, "sparse ARFF"),
+        (ARFF + "{0 1.5, 4 a}", {}, "line 8 has '4 a', not a position below 4"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
@@ -219,12 +219,13 @@ def test_the_keys_settle_what_was_ambiguous(read):
     grouped = text([[f'"1,{200 + 3 * i * i % 50}"', row[1][:-2], *row[2:]] for i, row in enumerate(ROWS)])
     assert (read(grouped, decimal=".").X[0, 0], read(grouped, decimal=",").X[0, 0]) == (1200, 1.2)
     numbered = "400,410,kind\n" + text([[*row[:2], row[3]] for row in ROWS], header=False)
-    assert (len(read(numbered, header=True).codes), len(read(numbered, header="no").codes)) == (18, 19)
-    assert len(read(workbook(TYPED, TYPED[:10]), sheet="extra1").codes) == 9
+    assert (len(read(numbered, header=True).y), len(read(numbered, header="no").y)) == (18, 19)
+    assert len(read(workbook(TYPED, TYPED[:10]), sheet="extra1").y) == 9
 
 
 @pytest.mark.parametrize(
-    ("limit", "form"), [("MAX_BYTES", "csv"), ("MAX_BYTES", "gzip"), ("MAX_CELLS", "csv"), ("MAX_CELLS", "xlsx")]
+    ("limit", "form"),
+    [("MAX_BYTES", "csv"), ("MAX_BYTES", "gzip"), ("MAX_REPAIRED_CELLS", "csv"), ("MAX_REPAIRED_CELLS", "xlsx")],
 )
 def test_size_limits(read, monkeypatch, limit, form):
     monkeypatch.setattr(source, limit, 250 if limit == "MAX_BYTES" else 50)
@@ -275,5 +276,5 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(read, form, edits):
     except InputError as error:
         assert "table.txt" in str(error)
     else:
-        assert len(dataset.X) == len(dataset.codes) > 1
+        assert len(dataset.X) == len(dataset.y) > 1
         assert not np.isinf(dataset.X).any()

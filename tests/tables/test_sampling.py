@@ -6,20 +6,21 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from robml.datasets.dataset import Dataset
-from robml.datasets.encoding import encode
+from robml.datasets.columns import Feature
+from robml.datasets.encoder import Encoder
+from robml.datasets.keys import open_table
 from robml.datasets.noise import NOISES
-from robml.experiment.config.keys import open_table
-from robml.experiment.sampling import Draw, draw_parts
+from robml.experiment.trial import Draw, draw_parts
 
 IRIS = open_table({"path": "iris"})
-DRAW = Draw("", 0, 0, 0.1, 0.2, False, 10, "wishart", 1.0, False)
+DRAW = Draw(noise_dim=10, kind="wishart")
 
 
 def test_only_training_rows_fill_and_encode():
     X = np.array([[1, 0], [2, 1], [9, 1], [np.nan, np.nan], [1000, 2], [np.nan, 2], [1000, 2]])
-    dataset = Dataset("", X, np.arange(7) % 2, ["a", "b"], "", ["size", "hue"], [None, ["red", "blue", "new"]])
-    encoded, names = encode(dataset, np.arange(4))
+    features = [Feature(name="size", position=0), Feature(name="hue", position=1, levels=["red", "blue", "new"])]
+    encoder = Encoder.fit(X, features, np.arange(4))
+    encoded, names = encoder.transform(X), encoder.names
     assert names == ["size", "hue=blue", "hue=red"]
     assert encoded.tolist() == [[1, 0, 1], [2, 1, 0], [9, 1, 0], [2, 1, 0], [1000, 0, 0], [2, 0, 0], [1000, 0, 0]]
 
@@ -35,7 +36,7 @@ def test_a_split_partitions_the_rows_and_ignores_the_noise():
 
 def test_stratifying_keeps_the_proportions():
     parts = draw_parts(IRIS, replace(DRAW, stratify=True))
-    assert [np.bincount(rows.codes).tolist() for rows in (parts.train, parts.validation, parts.test)] == [
+    assert [np.bincount(rows.y).tolist() for rows in (parts.train, parts.validation, parts.test)] == [
         [35] * 3,
         [5] * 3,
         [10] * 3,

@@ -1,60 +1,17 @@
 """The keys of an experiment's config. docs/config.md explains them."""
 
-import os
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from robml.certificate.quantities import BoundSettings
-from robml.datasets.dataset import Dataset
+from robml.certificate.rules import check_names
+from robml.datasets.keys import TableKeys
 from robml.datasets.noise import NOISES
-from robml.datasets.options import TableOptions
-from robml.datasets.table import read_table
 from robml.errors import suggest
-from robml.experiment.config.sections import (
-    BaseConfig,
-    Chance,
-    Distinct,
-    Flag,
-    Name,
-    Positive,
-    Repeats,
-    Section,
-    as_flag,
-    as_list,
-    validated,
-)
-from robml.shipped import shipped_tables
-
-_LISTS = ("features", "drop", "categorical", "missing", "not_missing")
-
-
-class Table(TableOptions):
-    @model_validator(mode="before")
-    @classmethod
-    def _from_shorthand(cls, value: Any) -> Any:
-        if isinstance(value, str) and value not in shipped_tables() and not Path(value).suffix:
-            raise ValueError(
-                f"is not a known dataset (for a file, write {{path: FILE}}); {suggest(value, shipped_tables())}"
-            )
-        keys = {"path": value} if isinstance(value, str | Path) else value
-        if not isinstance(keys, dict):
-            return keys
-        lists = {key: as_list(keys[key]) for key in _LISTS if keys.get(key) is not None}
-        path = {"path": str(keys["path"])} if isinstance(keys.get("path"), Path) else {}
-        return {**keys, **lists, **path, "header": as_flag(keys.get("header"))}
-
-    def read(self, folders: list[Path]) -> Dataset:
-        places = [str(folder / os.path.expanduser(self.path)) for folder in folders]
-        existing = [place for place in places if os.path.exists(place)]
-        path = shipped_tables().get(self.path) or (existing or places)[0]
-        return read_table(self.model_copy(update={"path": str(path)}))
-
-
-def open_table(keys: dict[str, Any]) -> Dataset:
-    return validated(Table, keys).read([Path()])
-
+from robml.evaluation.scores import DEFAULT_SCORES, SCORES
+from robml.experiment.config.sections import BaseConfig, Chance, Distinct, Flag, Name, Positive, Repeats, Section
+from robml.validation import as_flag, as_list
 
 MAX_NOISE_DIM = 100_000
 NoiseDim = Annotated[int, Field(ge=0, le=MAX_NOISE_DIM)]
@@ -67,6 +24,12 @@ def _known_noise(kind: str) -> str:
 
 
 NoiseKind = Annotated[str, AfterValidator(_known_noise)]
+
+
+def _known_score(name: str) -> str:
+    if name not in SCORES:
+        raise ValueError(f"is not a known score; {suggest(name, SCORES)}")
+    return name
 
 
 class Noise(Section):
@@ -82,11 +45,12 @@ class Splits(Section):
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
     test: Chance = 0.2
     stratify: Flag = False
+    folds: Annotated[int, Field(ge=2, le=100_000)] | None = None
 
     @model_validator(mode="after")
     def _fractions_sum_to_one(self) -> Self:
         total = self.train + self.validation + self.test
-        if abs(total - 1.0) > 1e-6:
+        if abs(total - 1.0) > 1e-6 and self.folds is None:
             parts = f"train {self.train:g}, validation {self.validation:g} and test {self.test:g}"
             raise ValueError(f"has fractions {parts}, which sum to {total:g}, not 1")
         return self
@@ -100,6 +64,11 @@ class BoundOptions(Section):
     lower: float = 1.5
     radius: Positive | None = None
     center: Literal["validation", "origin"] = "validation"
+    only: Annotated[list[str], BeforeValidator(as_list)] | None = None
+    progressive: Flag = False
+    move: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    density_ratio: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
+    label_shift: Annotated[float, Field(ge=0, le=1)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -109,10 +78,13 @@ class BoundOptions(Section):
     @model_validator(mode="after")
     def _usable(self) -> Self:
         self.settings()
+        check_names(self.only or [])
         return self
 
     def settings(self) -> BoundSettings:
-        return BoundSettings(self.delta, self.slope, self.upper, self.lower)
+        return BoundSettings(
+            self.delta, self.slope, self.upper, self.lower, self.move, self.density_ratio, self.label_shift
+        )
 
 
 class Method(Section):
@@ -123,7 +95,7 @@ class Method(Section):
     name: Name | None = None
     algorithm: Name
     standardize: Flag | None = None
-    classifier: Literal["knn", "own"] | None = None
+    classifier: Literal["knn", "own", "kernel", "auto"] | None = None
     tune: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     arguments: dict[str, Any] = {}
 
@@ -146,8 +118,8 @@ class Conventions(Section):
 
 
 class ExperimentConfig(BaseConfig):
-    dataset: Annotated[list[Table], Field(min_length=1), BeforeValidator(as_list)]
-    methods: Annotated[list[Method], Field(min_length=1)]
+    dataset: Annotated[list[TableKeys], Field(fail_fast=True), Field(min_length=1), BeforeValidator(as_list)]
+    methods: Annotated[list[Method], Field(fail_fast=True), Field(min_length=1)]
     noise: Annotated[Noise, BeforeValidator(lambda value: {} if value is None else value)] = Noise()
     standardize: Flag = True
     splits: Splits = Splits()
@@ -157,9 +129,29 @@ class ExperimentConfig(BaseConfig):
     bounds: BoundOptions = BoundOptions()
     matrices: list[NoiseDim] = []
     conventions: Conventions | None = None
+    scores: Distinct[Annotated[str, AfterValidator(_known_score)]] | None = None
+    predictions: Flag = False
+    search: Literal["exact", "faiss"] = "exact"
+
+    @property
+    def task(self) -> str:
+        return self.dataset[0].task
+
+    @property
+    def score_names(self) -> list[str]:
+        return self.scores or [DEFAULT_SCORES[self.task]]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if any(table.task != self.task for table in self.dataset):
+            raise ValueError("all tables under `dataset` must have the same `task`")
+        for name in self.score_names:
+            if SCORES[name].task != self.task:
+                raise ValueError(
+                    f"`scores` has {name}, which is for {SCORES[name].task}, but `dataset.task` is {self.task}"
+                )
+        if self.task == "regression" and self.splits.stratify:
+            raise ValueError("`splits.stratify` needs classes, but `dataset.task` is regression")
         titles = [method.title for method in self.methods]
         if len(set(titles)) < len(titles):
             raise ValueError(f"two methods are named {max(titles, key=titles.count)!r}; give each its own `name`")

@@ -20,22 +20,14 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 500_000
 MINIMAL = "a config is one mapping, with at least `dataset: iris` and `methods: [{algorithm: lmnn}]`"
+_ODD_SPACE = re.compile(r"^[ -]*[\u00a0\u2007\u202f]|^[^#\"']*(?:[:,][\u00a0\u2007\u202f]|[\u00a0\u2007\u202f]:)")
+# The key that a single value stands for.
+_SHORTHANDS = {"dataset": "path", "methods": "algorithm", "bounds": "enabled"}
 _TAG = "tag:yaml.org,2002:"
 
 
-class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-    def compose_mapping_node(self, anchor: Any) -> Any:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key.value, Hashable):
-                raise InputError(f"line {key.start_mark.line + 1}: a key must be a word")
-            if key.value in seen:
-                raise InputError(f"line {key.start_mark.line + 1}: the key {brief(key.value)} appears twice")
-            seen.add(key.value)
-        return node
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
 
 
 for _kind, _pattern in {
@@ -50,18 +42,57 @@ _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_"
 _Loader.add_constructor(_TAG + "float", lambda _, node: float(re.sub(r"_|\.(?=[iInN])", "", node.value)))
 
 
-def parse_yaml(text: str) -> Any:
+def parse_yaml(text: str, path: tuple[str, ...] = ()) -> Any:
+    """`path` says under which keys of a config the text stands."""
     try:
         _check_events(text)
-        return yaml.load(text, _Loader)
+        loader = _Loader(text)
+        node = loader.get_single_node()
+        _review(node, path, set())
+        return None if node is None else loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
-        if "\\t" in str(error.problem):
+        if "\t" in "".join(text.split("\n")[line : line + 1])[: mark.column + 1 if mark else 0]:
             raise InputError(f"line {line + 1}: a tab is not allowed here; indent with spaces") from None
         raise InputError(f"line {line + 1} is not valid YAML: {error.problem}") from None
-    except yaml.YAMLError as error:
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"it is not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _refuse_odd_spaces(text: str) -> None:
+    """Text that was pasted from a web page or a document has them, and YAML takes them for letters."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.isascii() and _ODD_SPACE.search(line[:2000]):
+            raise InputError(f"line {number} has a no-break space where YAML needs a plain one; retype it")
+
+
+def _review(node: Any, path: tuple[str, ...], seen: set[int]) -> None:
+    """Refuse a repeated key, and keep the spelling of a name that looks like a number, such as 1.10 or 007."""
+    if isinstance(node, yaml.ScalarNode):
+        is_name = path in (("name",), ("methods", "name"), ("dataset",)) or (len(path) == 2 and path[0] == "dataset")
+        is_text = path[-1:] in (("name",), ("path",), ("test",), ("labels",), ("not_missing",), ("arrays",))
+        is_position = re.fullmatch(r"0|-?[1-9]\d*", node.value) and not is_text
+        if is_name and node.tag in (_TAG + "int", _TAG + "float") and not is_position:
+            node.tag = _TAG + "str"
+        return
+    if node is None or id(node) in seen:
+        return
+    seen.add(id(node))
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _review(item, path, seen)
+        return
+    keys = set()
+    for key, value in node.value:
+        if not isinstance(key.value, Hashable):
+            raise InputError(f"line {key.start_mark.line + 1}: a key must be a word")
+        if key.value in keys:
+            raise InputError(f"line {key.start_mark.line + 1}: the key {brief(key.value)} appears twice")
+        keys.add(key.value)
+        _review(value, (*path, str(key.value)), seen)
 
 
 def _check_events(text: str) -> None:
@@ -110,7 +141,7 @@ class Source:
 
 def load_source(config: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Source:
     if isinstance(config, Mapping):
-        content = {"name": "experiment", **copy.deepcopy(dict(config))}
+        content = {"name": "experiment", **_copied(config)}
         label = "config"
         folders = [Path.cwd()]
     else:
@@ -126,9 +157,16 @@ def load_source(config: str | Path | Mapping[str, Any], overrides: Sequence[str]
             _apply(content, override)
         except InputError as error:
             raise InputError(f"--set {brief(override)}: {error}") from None
-        if override.split("=")[0].strip() in ("dataset", "dataset.path"):
+        if override.split("=")[0].strip() in ("dataset", "dataset.path", "dataset.test", "dataset.labels"):
             folders = [Path.cwd(), *folders]
     return Source(content=content, label=label, folders=folders)
+
+
+def _copied(value: Any) -> Any:
+    """The mappings and lists are new, so that an override leaves the caller's alone. A DataFrame is only read."""
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
 
 
 def _find(name: str) -> Path:
@@ -155,9 +193,10 @@ def _read(path: Path) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_BYTES // 10**6} MB for a config")
     try:
-        text = decode(raw, None)[0]
+        text = decode(raw)
     except InputError:
         raise InputError(f"it is not text; {MINIMAL}") from None
+    _refuse_odd_spaces(text)
     content = parse_yaml(text)
     if not isinstance(content, dict) or not content:
         raise InputError(MINIMAL if content else f"it is empty; {MINIMAL}")
@@ -169,17 +208,18 @@ def _apply(content: dict[str, Any], override: str) -> None:
     parts = key.strip().split(".")
     if not equals or not all(parts):
         raise InputError("write it as KEY=VALUE, such as splits.repeats=5")
-    if parts[0] == "dataset" and len(parts) > 1 and isinstance(content.get("dataset"), str):
-        content["dataset"] = {"path": content["dataset"]}
     holder: Any = content
-    for part in parts[:-1]:
+    for depth, part in enumerate(parts[:-1]):
         place = _place(holder, part)
         inner = holder[place] if isinstance(holder, list) else holder.get(place)
-        if inner is not None and not isinstance(inner, dict | list):
+        is_shorthand = inner is not None and not isinstance(inner, dict | list)
+        if is_shorthand and parts[0] in _SHORTHANDS and depth == isinstance(holder, list):
+            inner = {_SHORTHANDS[parts[0]]: inner}
+        elif is_shorthand:
             raise InputError(f"`{part}` is {brief(inner)}, which has no keys")
         # A copy, as a YAML alias may share this value with another key.
         holder[place] = holder = {} if inner is None else copy.copy(inner)
-    holder[_place(holder, parts[-1])] = parse_yaml(text)
+    holder[_place(holder, parts[-1])] = parse_yaml(text, tuple(parts[:1] + parts[1:][-1:]))
 
 
 def _place(holder: Any, part: str) -> Any:
@@ -194,3 +234,8 @@ def _place(holder: Any, part: str) -> Any:
     raise InputError(
         f"the list has no item {part!r}; give a position below {len(holder)}, or a name: {suggest(part, names)}"
     )
+
+
+def is_config(name: str) -> bool:
+    """And not a table."""
+    return Path(name).suffix.lower() in (".yaml", ".yml") or (name in shipped_configs() and not Path(name).is_file())

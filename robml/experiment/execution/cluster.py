@@ -1,6 +1,8 @@
 """Running tasks on a Dask cluster. Data goes out through the scheduler, and rows come back the same way."""
 
+import asyncio
 import contextlib
+import logging
 import pickle
 import threading
 import time
@@ -17,23 +19,36 @@ MAX_ATTEMPTS = 3
 _children: dict[tuple[str, int], Worker] = {}  # on a Dask worker: one for each run and thread
 
 
-def connect(address: str) -> Any:
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask; install it with: pip install 'robml[dask]'") from None
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"cannot reach a Dask scheduler at {address}: {error}. Start one with `dask scheduler`"
         ) from None
+    # Dask logs a traceback for each attempt to reach a scheduler that is lost; the run reports that once.
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client", "tornado", "asyncio")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield client
+    finally:
+        with contextlib.suppress(Exception):
+            client.close(timeout=CONNECT_SECONDS)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
 
 
 def _run_on_worker(run: str, setup: bytes, time_limit: float | None, task: bytes) -> TaskOutput | Failure:
     place = (run, threading.get_ident())
     if place not in _children:
-        _children[place] = Worker(pickle.loads(setup), time_limit)
+        _children[place] = Worker(setup, time_limit)
     return _children[place].run(pickle.loads(task))
 
 
@@ -74,16 +89,16 @@ def run_on_cluster(
             for future in [future for future in running if future.done()]:
                 task, attempt = running.pop(future)
                 try:
-                    record = future.result()
+                    output = future.result()
                 except KilledWorker:
                     if attempt < MAX_ATTEMPTS:
                         submit(task, attempt + 1)
                         continue
-                    record = Failure("the worker crashed each time that it held this trial")
-                yield task, record
+                    output = Failure("the worker crashed each time that it held this trial")
+                yield task, output
     except RunError:
         raise
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
         raise RunError(
             f"the cluster failed ({type(error).__name__}: {error}). Finished trials are kept; run again to go on"
         ) from None

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,21 @@ from robml.experiment.execution.cluster import run_on_cluster
 from robml.experiment.execution.store import Store
 from robml.experiment.execution.tasks import Failure, Finished, Plan, Task
 from robml.experiment.execution.workers import run_locally
-from robml.experiment.identity import plain, versions
-from robml.folder import FORMAT, MANIFEST, NewerFormat, read_manifest, write_tables, write_text
+from robml.experiment.identity import versions
+from robml.folder import (
+    FIGURE_NAME,
+    FORMAT,
+    MANIFEST,
+    OPTIONAL_TABLES,
+    REPORT_FILES,
+    REPORT_PAGE,
+    NewerFormat,
+    read_manifest,
+    write_tables,
+    write_text,
+)
+from robml.numerics.seeds import plain
+from robml.ownership import is_ours, refuse_foreign, remove_if_ours
 
 
 @dataclass(frozen=True)
@@ -25,7 +38,6 @@ class RunOptions:
     fresh: bool = False
     fail_fast: bool = False
     scheduler: str | None = None
-    paths: list[str] = field(default_factory=list)  # where workers look for the user's modules
 
 
 @dataclass
@@ -79,35 +91,42 @@ def check_folder(plan: Plan, folder: Path) -> None:
     except NewerFormat:
         raise
     except InputError:
-        names = [MANIFEST, "summary.csv", *(f"{table}.csv" for table in plan.columns())]
-        taken = [name for name in names if (folder / name).exists()]
-        if taken and not Store(folder).root.is_dir():
-            raise InputError(
-                f"{folder / taken[0]} would be overwritten, and is not robml's; choose another --out"
-            ) from None
+        pass
+    study = getattr(plan.config, "study", None)
+    names = [MANIFEST, REPORT_PAGE, *([f"{study}.png", f"{study}.pdf"] if study else ["summary.csv"])]
+    if not study and folder.is_dir():
+        names += [path.name for path in folder.iterdir() if FIGURE_NAME.fullmatch(path.name)]
+        if getattr(plan.config, "conventions", None) or is_ours(folder / REPORT_FILES[0]):
+            names += REPORT_FILES
+    headers: dict[str, list[str] | None] = dict.fromkeys(names)
+    for name, header in (headers | {f"{table}.csv": columns for table, columns in plan.columns().items()}).items():
+        refuse_foreign(folder / name, header, "move it, or choose another --out")
 
 
 def execute(plan: Plan, store: Store, options: RunOptions, observer: Observer, client: Any = None) -> Tally:
     """Run the missing trials and replace the tables. The caller holds the store's lock."""
     tally = survey(plan, store.folder, options.fresh)
+    if options.fresh:
+        # First, or an interrupted run would leave old trials for the next one to mix with new.
+        store.discard(tally.missing)
     started = time.perf_counter()
     with ExitStack() as stack:
         observer.started(tally)
         stack.callback(observer.stopped)
-        setup = replace(plan.setup(), paths=options.paths)
+        setup = plan.setup()
         limit = plan.config.time_limit
         tasks = _once_each(plan.tasks(), set(tally.missing))
         if client is not None:
             running = run_on_cluster(tasks, client, setup, limit, observer.tell)
         else:
             running = run_locally(tasks, len(tally.missing), setup, limit, options.jobs)
-        for task, record in stack.enter_context(closing(running)) if tally.missing else []:
-            if not isinstance(record, Failure):
-                store.save(task.key, record)
+        for task, output in stack.enter_context(closing(running)) if tally.missing else []:
+            if not isinstance(output, Failure):
+                store.save(task.key, output)
             elif options.fail_fast:
-                raise RunError(f"{describe(task)} failed: {record.reason}\n{record.traceback}".rstrip())
+                raise RunError(f"{describe(task)} failed: {output.reason}\n{output.traceback}".rstrip())
             else:
-                tally.failures[task.key] = task, Failure(record.reason)
+                tally.failures[task.key] = task, Failure(output.reason)
             observer.advanced()
     seconds = Counter(wall=0)
     write_tables(store.folder, plan.columns(), plan.rows(_stored(plan, store, tally, seconds)))
@@ -122,6 +141,8 @@ def execute(plan: Plan, store: Store, options: RunOptions, observer: Observer, c
         "seconds": {part: round(value, 2) for part, value in seconds.items()},
     }
     write_text(store.folder / MANIFEST, json.dumps(manifest, indent=1, default=plain) + "\n")
+    for table in set(OPTIONAL_TABLES) - {*plan.columns(), *([] if "study" in manifest else ["summary"])}:
+        remove_if_ours(store.folder / f"{table}.csv")  # it is of an earlier config
     return tally
 
 
@@ -138,12 +159,12 @@ def _once_each(tasks: Iterator[Task], wanted: set[str]) -> Iterator[Task]:
 
 def _stored(plan: Plan, store: Store, tally: Tally, seconds: Counter[str]) -> Iterator[Finished]:
     for task in plan.tasks(table_order=True):
-        record = tally.failures[task.key][1] if task.key in tally.failures else store.load(task.key)
-        if record is None:
+        output = tally.failures[task.key][1] if task.key in tally.failures else store.load(task.key)
+        if output is None:
             raise RunError(f"{describe(task)} vanished from {store.root} during the run; run again")
-        if isinstance(record, dict) and "bound_seconds" in record:
-            seconds.update(fits=record["results"][0]["fit_seconds"], bounds=record["bound_seconds"])
-        yield task, record
+        if isinstance(output, dict) and "bound_seconds" in output:
+            seconds.update(fits=output["results"][0]["fit_seconds"], bounds=output["bound_seconds"])
+        yield task, output
 
 
 def _finite(value: Any) -> Any:

@@ -12,7 +12,7 @@ TaskOutput = dict[str, Any]
 
 @dataclass(frozen=True)
 class Task:
-    key: str  # a hash of all that determines the record
+    key: str  # a hash of all that determines the output
     labels: Row  # where it stands in the tables
     function: Callable[..., TaskOutput]  # called as function(shared, *arguments)
     arguments: tuple[Any, ...]

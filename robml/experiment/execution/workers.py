@@ -1,12 +1,14 @@
 """Child processes that run tasks, so that a crash or an overrun costs one trial and no more."""
 
 import contextlib
+import io
 import os
 import pickle
 import queue
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import traceback
 import warnings
@@ -16,6 +18,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from joblib import cpu_count
 
 import robml
@@ -24,6 +27,7 @@ from robml.experiment.execution.tasks import Failure, Finished, Setup, Task, Tas
 from robml.experiment.identity import code_version
 from robml.numerics.threads import THREADS_VARIABLE
 
+MAPPED_BYTES = 8_000_000
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -36,14 +40,16 @@ _START = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import serv
 
 
 class Worker:
-    def __init__(self, setup: Setup, time_limit: float | None) -> None:
+    def __init__(self, setup: bytes, time_limit: float | None) -> None:
+        """`setup` is a pickled Setup."""
         self._setup = setup
         self._time_limit = time_limit
         self._closed = False
         self._launch()
 
     def _launch(self) -> None:
-        self._ready = self._overran = False
+        self._ready = False
+        self._overran = False
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(Path(robml.__file__).parent.parent)],
             stdin=subprocess.PIPE,
@@ -82,7 +88,7 @@ class Worker:
         process = self._process
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(pickle.dumps(pickle.dumps(request)))
+            process.stdin.write(pickle.dumps(request if isinstance(request, bytes) else pickle.dumps(request)))
             process.stdin.flush()
             reply = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
@@ -91,7 +97,7 @@ class Worker:
                 return Failure(f"timed out: it passed the time limit of {self._time_limit:g} seconds")
             cause = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
             return Failure(f"the worker crashed ({cause})")
-        if isinstance(request, Setup) and reply is not None:
+        if isinstance(request, bytes) and reply is not None:
             self._end()
         return reply
 
@@ -118,13 +124,29 @@ class Worker:
         self._end()
 
 
+def _pickled_with_maps(setup: Setup, folder: Path) -> bytes:
+    """A large array goes to a file that every worker maps, so that they share one copy."""
+
+    class Mapping(pickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if not isinstance(value, np.ndarray) or value.nbytes < MAPPED_BYTES or value.dtype.hasobject:
+                return NotImplemented
+            path = folder / f"{id(value)}.npy"
+            np.save(path, value)
+            return np.load, (str(path), "r")
+
+    content = io.BytesIO()
+    Mapping(content).dump(setup)
+    return content.getvalue()
+
+
 def run_locally(
     tasks: Iterator[Task], count: int, setup: Setup, time_limit: float | None, jobs: int | None
 ) -> Generator[Finished, None, None]:
     """Yield each task as it finishes. Cores that no worker takes go to the blocks of large fits."""
     cores = cpu_count(only_physical_cores=False)
     n_workers = min(jobs or cores, count)
-    setup = replace(setup, threads=max(1, cores // n_workers))
+    scratch = tempfile.TemporaryDirectory(prefix="robml-")
     workers: list[Worker] = []
     outbox: queue.SimpleQueue[Finished | BaseException] = queue.SimpleQueue()
     turn = threading.Lock()
@@ -142,7 +164,8 @@ def run_locally(
             outbox.put(error)
 
     try:
-        workers.extend(Worker(setup, time_limit) for _ in range(n_workers))
+        pickled = _pickled_with_maps(replace(setup, threads=max(1, cores // n_workers)), Path(scratch.name))
+        workers.extend(Worker(pickled, time_limit) for _ in range(n_workers))
         workers[0].prepare()  # it fills numba's disk cache, which the others then load
         for worker in workers:
             threading.Thread(target=serve, args=(worker,), daemon=True).start()
@@ -155,6 +178,7 @@ def run_locally(
         stopping.set()
         for worker in workers:
             worker.close()
+        scratch.cleanup()
 
 
 def _listen(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
@@ -162,7 +186,10 @@ def _listen(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
         while True:
             inbox.put(pickle.load(requests))
     finally:
-        os._exit(0)  # the parent is done or dead; even a trial under way has nobody to report to
+        # The parent is done or dead, so a trial under way, and any process that it started, has nobody to report to.
+        if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGKILL)
+        os._exit(0)
 
 
 def serve_parent() -> None:

@@ -4,18 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robml.learners.losses.tuples import hinge
 from robml.numerics import Array
-
-
-def network_scores(Z: Array, hidden: Array, output: Array) -> Array:
-    """Σₖ wₖ·tanh(vₖ·z) for each row and network. `hidden` is networks × units × inputs."""
-    activations = np.tanh(Z @ hidden.reshape(-1, hidden.shape[2]).T).reshape(len(Z), *output.shape)
-    return np.einsum("ick,ck->ic", activations, output)
-
-
-def _rounded_hinge(t: Array, smoothing: float) -> tuple[Array, Array]:
-    slope = np.clip(t / max(smoothing, 1e-100) + 0.5, 0.0, 1.0)
-    return slope * (t + 0.5 * smoothing * (1.0 - slope)), slope
 
 
 @dataclass(frozen=True)
@@ -43,9 +33,9 @@ class NetworkLoss:
         units = hidden.reshape(-1, len(L))
         activations = np.tanh(Z @ units.T).reshape(len(Z), *output.shape)
         shortfall = 1.0 - self.slope * self.signs * np.einsum("ick,ck->ic", activations, output)
-        losses, slopes = _rounded_hinge(shortfall, smoothing)
+        losses, slopes = hinge(shortfall, smoothing)[:2]
         if clip:
-            excess, flat = _rounded_hinge(shortfall - 1.0, smoothing)
+            excess, flat = hinge(shortfall - 1.0, smoothing)[:2]
             losses = losses - excess
             slopes = slopes - flat
         by_score = -self.slope * self.signs * slopes / slopes.size

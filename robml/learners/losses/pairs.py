@@ -14,7 +14,10 @@ class PairLoss(BlockLoss):
 
     convex = True
 
-    def __init__(self, labels: Array, logistic: bool = False, similarity: bool = False) -> None:
+    def __init__(
+        self, labels: Array, logistic: bool = False, similarity: bool = False, weights: tuple[float, float] = (1.0, 1.0)
+    ) -> None:
+        self.weights = weights  # of a pair within a class, and across
         self.labels = labels
         self.logistic = logistic
         self.similarity = similarity
@@ -23,9 +26,9 @@ class PairLoss(BlockLoss):
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
         sign = -1.0 if self.similarity else 1.0
         if self.logistic:
-            value = _logistic(values, start, self.labels, sign)
+            value = _logistic(values, start, self.labels, sign, *self.weights)
             return value, value
-        return _hinge(values, start, self.labels, sign, smoothing)
+        return _hinge(values, start, self.labels, sign, smoothing, *self.weights)
 
 
 class ClippedPairLoss(BlockLoss):
@@ -47,7 +50,9 @@ def _rounded_hinge(t: float, smoothing: float, sharpness: float) -> tuple[float,
 
 
 @compiled
-def _hinge(values: Array, start: int, labels: Array, sign: float, smoothing: float) -> tuple[float, float]:
+def _hinge(
+    values: Array, start: int, labels: Array, sign: float, smoothing: float, within: float, across: float
+) -> tuple[float, float]:
     share = 1.0 / len(labels) ** 2
     sharpness = 1.0 / max(smoothing, 1e-100)
     total = minorant = 0.0
@@ -56,6 +61,7 @@ def _hinge(values: Array, start: int, labels: Array, sign: float, smoothing: flo
         own = labels[start + i]
         for j in range(row.size):
             direction = sign if labels[j] == own else -sign
+            weight = within if labels[j] == own else across
             t = 1.0 + direction * (row[j] - 1.0)
             if direction > 0 and sign > 0:
                 # A similar pair's loss is its distance, which never reaches the hinge's flat side.
@@ -63,14 +69,14 @@ def _hinge(values: Array, start: int, labels: Array, sign: float, smoothing: flo
                 slope = 1.0
             else:
                 value, slope = _rounded_hinge(t, smoothing, sharpness)
-            total += value
-            minorant += slope * t
-            row[j] = direction * slope * share
+            total += weight * value
+            minorant += weight * slope * t
+            row[j] = weight * direction * slope * share
     return total * share, minorant * share
 
 
 @compiled
-def _logistic(values: Array, start: int, labels: Array, sign: float) -> float:
+def _logistic(values: Array, start: int, labels: Array, sign: float, within: float, across: float) -> float:
     share = 1.0 / len(labels) ** 2
     total = 0.0
     for i in range(len(values)):
@@ -78,10 +84,11 @@ def _logistic(values: Array, start: int, labels: Array, sign: float) -> float:
         own = labels[start + i]
         for j in range(row.size):
             direction = sign if labels[j] == own else -sign
+            weight = within if labels[j] == own else across
             t = direction * (row[j] - 1.0)
             tail = np.exp(-abs(t))
-            total += max(t, 0.0) + np.log1p(tail)
-            row[j] = direction * share * (1.0 if t > 0 else tail) / (1.0 + tail)
+            total += weight * (max(t, 0.0) + np.log1p(tail))
+            row[j] = weight * direction * share * (1.0 if t > 0 else tail) / (1.0 + tail)
     return total * share
 
 

@@ -1,4 +1,9 @@
-"""The soft leave-one-out error: a row's neighbour is drawn by a softmax of minus the distances."""
+"""Soft leave-one-out losses: a row's neighbour is drawn by a softmax of minus the distances.
+
+References
+----------
+J. Goldberger, S. Roweis, G. Hinton and R. Salakhutdinov. Neighbourhood components analysis. NIPS 17, 2004.
+"""
 
 import math
 
@@ -56,4 +61,82 @@ def _soft_errors(odds: Array, nearest: Array, start: int, labels: Array, share: 
         total += 1.0 - right
         for j in range(row.size):
             row[j] *= scale * (1.0 - right if labels[j] == own else -right)
+    return total * share
+
+
+class SoftNeighborLogLoss(BlockLoss):
+    """The mean of −ln P(the neighbour has the row's class). A row that is alone in its class adds nothing."""
+
+    def __init__(self, labels: Array) -> None:
+        self.labels = labels
+        self.n_anchors = len(labels)
+        self.counted = np.bincount(labels)[labels] > 1
+
+    def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
+        np.fill_diagonal(values[:, start:], np.inf)
+        return _log_losses(values, values.min(axis=1), start, self.labels, self.counted), math.nan
+
+
+@compiled
+def _log_losses(odds: Array, nearest: Array, start: int, labels: Array, counted: Array) -> float:
+    share = 1.0 / len(labels)
+    total = 0.0
+    for i in range(len(odds)):
+        row = odds[i]
+        own = labels[start + i]
+        least = nearest[i]
+        for j in range(row.size):
+            row[j] = _decay(row[j] - least)
+        row[start + i] = 0.0
+        everyone = 0.0
+        same = 0.0
+        for j in range(row.size):
+            everyone += row[j]
+            same += row[j] if labels[j] == own else 0.0
+        if not counted[start + i]:
+            same = everyone
+        total += np.log(everyone / same)
+        across = -share / everyone
+        within = share / same + across
+        for j in range(row.size):
+            row[j] *= within if labels[j] == own else across
+    return total * share
+
+
+class SoftRegressionLoss(BlockLoss):
+    """Half the mean squared error of the soft neighbours' mean target, over the first `n_anchors` rows.
+
+    References
+    ----------
+    K. Q. Weinberger and G. Tesauro. Metric learning for kernel regression. AISTATS, 2007.
+    """
+
+    def __init__(self, target: Array, n_anchors: int) -> None:
+        self.target = target
+        self.n_anchors = n_anchors
+
+    def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
+        np.fill_diagonal(values[:, start:], np.inf)
+        return _squared_errors(values, values.min(axis=1), start, self.target, 1.0 / self.n_anchors), math.nan
+
+
+@compiled
+def _squared_errors(odds: Array, nearest: Array, start: int, target: Array, share: float) -> float:
+    total = 0.0
+    for i in range(len(odds)):
+        row = odds[i]
+        least = nearest[i]
+        for j in range(row.size):
+            row[j] = _decay(row[j] - least)
+        everyone = 0.0
+        weighted = 0.0
+        for j in range(row.size):
+            everyone += row[j]
+            weighted += row[j] * target[j]
+        predicted = weighted / everyone
+        residual = predicted - target[start + i]
+        total += 0.5 * residual * residual
+        scale = share * residual / everyone
+        for j in range(row.size):
+            row[j] *= scale * (predicted - target[j])
     return total * share

@@ -142,7 +142,7 @@ def _next_direction(
     curvatures: Array,
     stored: int,
 ) -> tuple[int, float]:
-    """TaskOutput the last step, and overwrite `direction` by the two-loop recursion."""
+    """Store the last step, and overwrite `direction` by the two-loop recursion."""
     memory = len(curvatures)
     curvature = step * (_dot(direction, gradient) - _dot(direction, old))
     if curvature > 0:

@@ -32,6 +32,7 @@ class Constraints:
     signs: Array
     limits: Array
     gamma: float
+    weights: Array  # each constraint's slack costs gamma times this
 
     @cached_property
     def unit_vectors(self) -> Array:
@@ -49,14 +50,15 @@ class Constraints:
         if math.isinf(self.gamma):
             return 0.0
         ratios = self.ratios(L)
-        broken = np.maximum(ratios[self.signs * (ratios - 1.0) > 0], 1e-300)
-        return self.gamma * float(np.sum(broken - np.log(broken) - 1.0))
+        is_broken = self.signs * (ratios - 1.0) > 0
+        broken = np.maximum(ratios[is_broken], 1e-300)
+        return self.gamma * float(np.sum(self.weights[is_broken] * (broken - np.log(broken) - 1.0)))
 
 
 def project_in_turn(problem: Constraints, tol: float, max_iter: int) -> Solution:
     """Bregman projections from the identity (Davis et al., Algorithm 1). The point is M's factor."""
     M, n_iter, change = project_until_settled(
-        problem.vectors, problem.signs, problem.limits, problem.gamma, tol, max_iter
+        problem.vectors, problem.signs, problem.limits, problem.gamma * problem.weights, tol, max_iter
     )
     outcome = Outcome.STALLED if math.isnan(change) else Outcome.OUT_OF_ITERATIONS
     try:
@@ -79,7 +81,12 @@ def solve_scalar(problem: Constraints, prior: float, strength: float) -> Solutio
     def slope(log_m: float) -> float:
         m = math.exp(log_m)
         excess = ratios * m - 1.0
-        return m / prior - 1.0 + 2.0 * strength * m * m + problem.gamma * excess[problem.signs * excess > 0].sum()
+        return (
+            m / prior
+            - 1.0
+            + 2.0 * strength * m * m
+            + problem.gamma * (problem.weights * excess)[problem.signs * excess > 0].sum()
+        )
 
     log_m, info = scipy.optimize.brentq(slope, math.log(prior) - 100, math.log(prior) + 100, full_output=True)
     L = np.full((1, 1), math.exp(log_m / 2))
@@ -101,7 +108,7 @@ def _descend_primal(problem: Constraints, prior: Array, strength: float, max_ite
 
     def pulls(L: Array) -> Array:
         ratios = np.maximum(problem.ratios(L), 1.0 / DIVERGED)
-        return np.where(problem.signs * (ratios - 1.0) > 0, problem.gamma * (1.0 - 1.0 / ratios), 0.0)
+        return np.where(problem.signs * (ratios - 1.0) > 0, problem.gamma * problem.weights * (1.0 - 1.0 / ratios), 0.0)
 
     def objective(relative: Array) -> tuple[float, Array]:
         L = relative * root
@@ -118,7 +125,7 @@ def maximize_dual(problem: Constraints, prior: Array, strength: float, tol: floa
     """The same problem plus Λ‖M‖_F², for the diagonal `prior`, through its smooth dual."""
     unit = problem.unit_vectors
     signs = problem.signs
-    gamma = problem.gamma
+    gamma = problem.gamma * problem.weights
     inverse = np.diag(1.0 / prior)
     # The dual's curvature at zero, by which the dual variables are scaled.
     steps = 1.0 / np.sqrt(((unit * unit) @ penalized_eigenvalues(1.0 / prior, strength)) ** 2 + 1.0 / gamma + 1e-2)
@@ -130,7 +137,11 @@ def maximize_dual(problem: Constraints, prior: Array, strength: float, tol: floa
     def negative_dual(x: Array) -> tuple[float, Array]:
         s, m, axes = primal(x)
         pull = signs * steps * x
-        slack = -pull.sum() if math.isinf(gamma) else gamma * np.log1p(-pull / gamma).sum()
+        slack = (
+            -pull.sum()
+            if math.isinf(problem.gamma)
+            else problem.gamma * (problem.weights * np.log1p(-pull / gamma)).sum()
+        )
         lengths = (unit @ axes) ** 2 @ m
         value = np.sum(s * m - np.log(m) + strength * m * m - 1.0) + np.log(prior).sum() + slack
         return -float(value), signs * steps * (1.0 / (1.0 - pull / gamma) - lengths)
@@ -141,12 +152,12 @@ def maximize_dual(problem: Constraints, prior: Array, strength: float, tol: floa
         divergence = np.sum(L * L / prior) - np.log(m).sum() + np.log(prior).sum() - len(m)
         return L, float(divergence + strength * m @ m + problem.slack_cost(L))
 
-    highest = np.where(signs > 0, min(gamma * (1.0 - 1e-7), DIVERGED), DIVERGED) / steps
+    highest = np.where(signs > 0, np.minimum(gamma * (1.0 - 1e-7), DIVERGED), DIVERGED) / steps
     x = np.zeros(len(signs))
     n_iter = 0
     ftol = 10.0 * tol**2
     # With more limits than M has entries, the dual is ill-conditioned and the primal is the smaller problem.
-    if math.isfinite(gamma) and len(prior) ** 2 <= len(signs):
+    if math.isfinite(problem.gamma) and len(prior) ** 2 <= len(signs):
         pulls, n_iter = _descend_primal(problem, prior, strength, min(PRIMAL_STEPS, max_iter // 2))
         x = min(x, np.minimum(signs * pulls / steps, highest), key=lambda start: negative_dual(start)[0])
     while True:
@@ -173,7 +184,7 @@ LANES = 4
 
 
 def project_until_settled(
-    vectors: Array, signs: Array, limits: Array, gamma: float, tol: float, max_iter: int
+    vectors: Array, signs: Array, limits: Array, gammas: Array, tol: float, max_iter: int
 ) -> tuple[Array, int, float]:
     """From the identity. Returns M, the sweeps made, and the dual variables' last relative change or NaN."""
     count, size = vectors.shape
@@ -181,19 +192,17 @@ def project_until_settled(
     padded = np.zeros((count + 2 * BATCH, size + -size % LANES))
     padded[:count, :size] = vectors
     M = np.eye(size, padded.shape[1])
-    state = np.column_stack([signs, limits, np.zeros(count), 1.0 / limits])  # sign, limit, dual, 1/ξ
-    n_iter, change = _sweep_until_settled(M, padded, state, gamma, tol, max_iter)
+    state = np.column_stack([signs, limits, np.zeros(count), 1.0 / limits, gammas])  # sign, limit, dual, 1/ξ, γ
+    n_iter, change = _sweep_until_settled(M, padded, state, tol, max_iter)
     return (M[:, :size] + M[:, :size].T) / 2, n_iter, change
 
 
 @compiled
-def _sweep_until_settled(
-    M: Array, vectors: Array, state: Array, gamma: float, tol: float, max_iter: int
-) -> tuple[int, float]:
+def _sweep_until_settled(M: Array, vectors: Array, state: Array, tol: float, max_iter: int) -> tuple[int, float]:
     change = np.inf
     for sweep in range(1, max_iter + 1):
         before = state[:, 2].copy()
-        if not _sweep(M, vectors, state, gamma):
+        if not _sweep(M, vectors, state):
             return sweep, np.nan
         size = np.sqrt(np.sum(before**2)) + np.sqrt(np.sum(state[:, 2] ** 2))
         change = np.sum(np.abs(state[:, 2] - before)) / max(size, 1e-300)
@@ -203,11 +212,12 @@ def _sweep_until_settled(
 
 
 @inlined
-def _project(state: Array, c: int, length: float, gamma: float) -> float:
+def _project(state: Array, c: int, length: float) -> float:
     """Move constraint c's dual variable, and return that multiple; NaN once the numbers have run away."""
     sign = state[c, 0]
     limit = state[c, 1]
     dual = state[c, 2]
+    gamma = state[c, 4]
     if not length > limit / DIVERGED**2 or dual * limit > DIVERGED:
         return np.nan
     step = min(dual, sign * (1.0 / length - state[c, 3]) / (1.0 + 1.0 / gamma))
@@ -217,7 +227,7 @@ def _project(state: Array, c: int, length: float, gamma: float) -> float:
 
 
 @inlined
-def _sweep(M: Array, vectors: Array, state: Array, gamma: float) -> bool:
+def _sweep(M: Array, vectors: Array, state: Array) -> bool:
     """Project onto every constraint in turn. Each pass over M applies one batch and multiplies the next."""
     images = np.zeros((BATCH, M.shape[1]))
     pending = np.zeros((BATCH, M.shape[1]))
@@ -233,7 +243,7 @@ def _sweep(M: Array, vectors: Array, state: Array, gamma: float) -> bool:
                 share = weights[earlier] * _dot(images[earlier], vector)
                 for j in range(len(image)):
                     image[j] += share * images[earlier, j]
-            weights[c] = _project(state, start + c, _dot(image, vector), gamma)
+            weights[c] = _project(state, start + c, _dot(image, vector))
             if np.isnan(weights[c]):
                 return False
         images, pending = pending, images

@@ -52,6 +52,22 @@ class PrototypeSearch:
             beam = [scheme.powers for scheme in level]
         return min(found, key=_by_value)
 
+    def medoids_only(self) -> Scheme:
+        """Add the column that helps most, one after another, with each class's medoid as its prototype."""
+        classes = self.labels[self.candidates]
+
+        def placed(powers: dict[int, int]) -> Scheme:
+            distances = sum((4.0**a * self.gaps[j] for j, a in powers.items()), np.zeros(1))
+            prototypes = _medoids(distances, classes, self.labels)
+            errors = int(np.sum(classes[prototypes][distances[prototypes].argmin(axis=0)] != self.labels))
+            return Scheme(powers=powers, prototypes=prototypes, value=self.price(len(powers), len(prototypes), errors))
+
+        found: list[Scheme] = []
+        while len(found) < len(self.pool):
+            powers = found[-1].powers if found else {}
+            found.append(min((placed(self._widen(powers, j)) for j in self.pool if j not in powers), key=_by_value))
+        return min(found, key=_by_value)
+
     def _widen(self, powers: dict[int, int], column: int) -> dict[int, int]:
         shift = np.mean([a - self.natural[j] for j, a in powers.items()]) if powers else 0.0
         return _on_grid({**powers, column: round(self.natural[column] + shift)})

@@ -1,19 +1,18 @@
 """Every figure of a results folder, drawn from its tables alone."""
 
-import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from robml.folder import FIGURE_NAME, relative
+from robml.ownership import is_ours
 from robml.report.claims import claims
-from robml.report.figures import curves, heatmaps, studies
+from robml.report.figures import certificates, curves, heatmaps, studies, weights
 from robml.report.figures.style import paper_style, save
 from robml.report.results import Results
 
 MAX_SIDE_BY_SIDE = 6
-_EXPERIMENT_FIGURES = re.compile(r"(errors|complexity|claims|(bounds|matrices)(_\d+)?)\.(png|pdf)")
 
 
 def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
@@ -31,17 +30,20 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     for number, dataset in enumerate(results.data, 1):
         suffix = f"_{number}" if len(results.data) > 1 else ""
         if (results.bounds["dataset"] == dataset).any():
-            yield f"bounds{suffix}", curves.bounds(results, dataset)
-        if "matrices" in results.manifest["tables"] and (figure := heatmaps.matrices(results, dataset)):
+            yield f"bounds{suffix}", certificates.bounds(results, dataset)
+        if "columns" in results.tables and (figure := weights.columns(results, dataset)):
+            yield f"columns{suffix}", figure
+        if "matrices" in results.tables and (figure := heatmaps.matrices(results, dataset)):
             yield f"matrices{suffix}", figure
 
 
 def draw_folder(results: Results) -> list[Path]:
-    with paper_style():
+    own = [name for data in results.data.values() for name in (data["name"], *data["columns"][:1000])]
+    with paper_style([*results.methods, *own]):
         written = [path for name, figure in _figures(results) for path in save(figure, results.folder / name)]
-    for path in results.folder.iterdir():
-        if _EXPERIMENT_FIGURES.fullmatch(path.name) and path not in written:
-            path.unlink()  # it shows an earlier config
+    stale = [path for path in results.folder.iterdir() if FIGURE_NAME.fullmatch(path.name) and path not in written]
+    for path in list(filter(is_ours, stale)):
+        path.unlink()  # it shows an earlier config
     return written
 
 
@@ -49,9 +51,10 @@ def draw_side_by_side(folders: list[Results]) -> list[Path]:
     """`datasets.png` beside the folders, if they are experiments on different datasets."""
     names = [name for results in folders for name in results.data]
     plain = not any(results.study or results.config["conventions"] for results in folders)
+    plain = plain and len({results.score_names[0] for results in folders}) == 1
     if not (plain and len(folders) > 1 and len(set(names)) == len(names) <= MAX_SIDE_BY_SIDE):
         return []
     parents = {results.folder.resolve().parent for results in folders}
-    place = Path(os.path.relpath(parents.pop())) if len(parents) == 1 else folders[0].folder
-    with paper_style():
+    place = Path(relative(parents.pop(), Path.cwd())) if len(parents) == 1 else folders[0].folder
+    with paper_style([*names, *(method for results in folders for method in results.methods)]):
         return save(curves.errors(folders), place / "datasets")

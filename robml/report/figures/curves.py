@@ -1,4 +1,4 @@
-"""Error, complexity and bounds against the number of noise columns."""
+"""The first score, and the metric's complexity: against the number of noise columns, or else by method."""
 
 from typing import Any
 
@@ -7,139 +7,123 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robml.report.figures.style import GREEN, finish, line_styles, log_y, panels
+from robml.report.figures.style import as_points, finish, line_styles, log_y, panels
 from robml.report.results import Results
-from robml.report.tables import summary
+from robml.report.summaries import summary
 from robml.text import for_figure
 
 Legend = dict[str, Any]
 Styles = dict[str, dict[str, Any]]
+MAJORITY: dict[str, Any] = {"color": "black", "linestyle": (0, (6, 3)), "linewidth": 0.8}
+GUESSING: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 0.9}
 
 
-def _draw(axes: Axes, table: pd.DataFrame, results: Results, styles: Styles, legend: Legend) -> None:
-    """A line for each method or, with a single noise dimension, a point. Bands if the table has intervals."""
-    single = len(results.config["noise"]["dims"]) == 1
-    repeats = results.config["splits"]["repeats"]
+def draw_methods(axes: Axes, table: pd.DataFrame, results: Results, styles: Styles, legend: Legend, label: str) -> None:
+    """A line for each method or, with a single noise dimension, a point beside its name. Bars show any intervals."""
+    by_name = len(results.dims) == 1
     for place, method in enumerate(results.methods):
         rows = table[table["method"] == method].sort_values("noise_dim")
         style = styles[method]
         if rows.empty:
             continue
-        x = np.full(len(rows), place) if single else rows["noise_dim"].to_numpy()
-        failed = " (all failed)" * bool(rows["mean"].isna().all())
-        (legend[for_figure(method) + failed],) = axes.plot(x, rows["mean"], **style, markersize=7 if single else 3.5)
-        if "ci_low" in rows and single:
-            axes.vlines(x, rows["ci_low"], rows["ci_high"], color=style["color"])
-        elif "ci_low" in rows:
-            axes.fill_between(x, rows["ci_low"], rows["ci_high"], color=style["color"], alpha=0.09, linewidth=0)
-        for at, value, n in zip(x, rows["mean"], rows["n"], strict=True):
-            if 0 < n < repeats:
+        if by_name:
+            points = [(value, place) for value in rows["mean"]]
+            axes.plot(rows["mean"], [place], **as_points(style, markersize=6), zorder=3)
+            if "ci_low" in rows:
+                axes.hlines(place, rows["ci_low"], rows["ci_high"], color=style["color"])
+        else:
+            # Side by side, so that no bar hides another.
+            step = min(np.diff(results.dims).min() / len(results.methods), 0.007 * np.ptp(results.dims))
+            x = rows["noise_dim"] + step * (place - (len(results.methods) - 1) / 2)
+            points = list(zip(x, rows["mean"], strict=True))
+            name = for_figure(method) + (" (all failed)" if rows["mean"].isna().all() else "")
+            (legend[name],) = axes.plot(x, rows["mean"], **style, zorder=3)
+            if "ci_low" in rows:
+                axes.vlines(x, rows["ci_low"], rows["ci_high"], color=style["color"], linewidth=0.7, alpha=0.55)
+        for point, n in zip(points, rows["n"], strict=True):
+            if 0 < n < results.n_splits:
                 axes.annotate(
-                    f"n={n}", (at, value), xytext=(3, 4), textcoords="offset points", fontsize=7, color=style["color"]
+                    f"n={n}", point, xytext=(3, 4), textcoords="offset points", fontsize=7, color=style["color"]
                 )
-    if single:
-        axes.set(xticks=[], xlim=(-0.7, len(results.methods) - 0.3), xlabel="method")
+    if by_name:
+        failed = set(table.loc[table["mean"].isna(), "method"])
+        names = [for_figure(method) + (" (all failed)" if method in failed else "") for method in results.methods]
+        axes.set_yticks(range(len(names)), names)
+        axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=label)
     else:
-        axes.set_xlabel("noise columns")
+        axes.set(xlabel="noise columns", ylabel=label)
 
 
-def _error_panel(axes: Axes, results: Results, dataset: str, styles: Styles, legend: Legend) -> None:
-    table = summary(results)
-    _draw(axes, table[table["dataset"] == dataset], results, styles, legend)
-    guessing = results.data[dataset]["guessing_error"]
-    if guessing > 1.5 * axes.get_ylim()[1] > 0.1:  # its line would squash the curves
-        axes.text(0.02, 0.98, f"guessing: {guessing:.2f}", va="top", fontsize=8, transform=axes.transAxes)
-    else:
-        legend["guessing"] = axes.axhline(guessing, color="black", linestyle=":", linewidth=1)
-    own = (
-        any(method["classifier"] == "own" for method in results.config["methods"])
-        or results.trials["complexity"].isna().any()
-    )
-    axes.set(title=for_figure(dataset), ylabel="test error" if own else f"{results.config['k']}-NN test error")
-    axes.set_ylim(bottom=0)
+def draw_constants(axes: Axes, results: Results, dataset: str, legend: Legend, of_error: bool) -> None:
+    data = results.data[dataset]
+    levels = {"constant answer": (results.constant_score(dataset), MAJORITY)}
+    if of_error:
+        levels = {"majority class": (data["majority_error"], MAJORITY), "guessing": (data["guessing_error"], GUESSING)}
+    for name, (level, style) in levels.items():
+        if level is not None:
+            legend[name] = (axes.axvline if len(results.dims) == 1 else axes.axhline)(level, **style)
+    if of_error:
+        (axes.set_xlim if len(results.dims) == 1 else axes.set_ylim)(0, None)
 
 
-def _setting(results: Results) -> str:
+def panel_size(results: Results, n_panels: int = 1) -> tuple[float, float]:
+    if len(results.dims) == 1:
+        return 4.4, 0.75 + 0.3 * len(results.methods)
+    return 3.7, 3.3 if n_panels > 1 else 3.9
+
+
+def noise_setting(results: Results) -> str:
     noise = results.config["noise"]
-    if noise["dims"] == [0]:
+    if results.dims == [0]:
         return ""
-    single = f"{noise['dims'][0]} columns of " * (len(noise["dims"]) == 1)
-    return f" Noise: {single}{noise['kind']}{', rotated' * noise['rotate']}."
-
-
-def _certificate(axes: Axes, results: Results, dataset: str, legend: Legend) -> None:
-    table = results.bounds
-    rows = table[(table["dataset"] == dataset) & (table["bound"] == "compression")]
-    means = (10.0 ** rows["log10_value"][rows["status"] != "assumption_unmet"]).groupby(rows["noise_dim"]).mean()
-    if len(means) > 1:
-        (legend["compression bound (on prototypes)"],) = axes.plot(means.index, means, color=GREEN, linestyle="-.")
+    count = f"{results.dims[0]} columns of " if len(results.dims) == 1 else ""
+    return f" Noise: {count}{noise['kind']}{', rotated' if noise['rotate'] else ''}."
 
 
 def errors(folders: list[Results]) -> Figure:
     datasets = [(results, name) for results in folders for name in results.data]
-    figure, grid = panels(len(datasets), 3, 3.7, 3.3 if len(datasets) > 1 else 3.9)
+    figure, grid = panels(len(datasets), 3, *panel_size(folders[0], len(datasets)))
     styles = line_styles(list(dict.fromkeys(name for results in folders for name in results.methods)))
     legend = Legend()
+    constants = Legend()
     for axes, (results, name) in zip(grid, datasets, strict=True):
-        _error_panel(axes, results, name, styles, legend)
-        if len(folders) > 1:
-            _certificate(axes, results, name, legend)
-    repeats = " or ".join(dict.fromkeys(str(results.config["splits"]["repeats"]) for results in folders))
-    settings = "".join(dict.fromkeys(map(_setting, folders)))
-    caption = f"Means of n={repeats} splits unless marked, with 95% intervals corrected for their overlap.{settings}"
-    return finish(figure, caption, legend)
-
-
-def _medians(table: pd.DataFrame, column: str) -> pd.DataFrame:
-    return (
-        table.dropna(subset=column).groupby(["method", "noise_dim"])[column].agg(mean="median", n="size").reset_index()
+        table = summary(results)
+        methods = results.config["methods"]
+        is_knn = results.trials["complexity"].notna().all() and not any(
+            method["classifier"] not in (None, "knn") or "k" in method or "k" in method["tune"] for method in methods
+        )
+        label = f"test {results.score.title}"
+        label = f"{results.config['k']}-NN {label}" if is_knn and results.score.needs != "precisions" else label
+        draw_methods(axes, table[table["dataset"] == name], results, styles, legend, label)
+        draw_constants(axes, results, name, constants, of_error=results.score_names[0] == "error")
+        axes.set_title(for_figure(name))
+    splits = " or ".join(dict.fromkeys(results.splitting(name) for results, name in datasets))
+    intervals = " or ".join(dict.fromkeys(results.interval_kind(name) for results, name in datasets))
+    settings = "".join(dict.fromkeys(map(noise_setting, folders)))
+    direction = "Higher" if folders[0].score.higher_is_better else "Lower"
+    return finish(
+        figure,
+        f"Means over {splits}, with 95% intervals {intervals}. {direction} is better.{settings}",
+        legend | constants,
     )
 
 
+def averages(table: pd.DataFrame, column: str, kind: str) -> pd.DataFrame:
+    return table.dropna(subset=column).groupby(["method", "noise_dim"])[column].agg(mean=kind, n="size").reset_index()
+
+
 def complexity(results: Results) -> Figure:
-    figure, grid = panels(len(results.data), 3, 3.7, 3.4)
+    figure, grid = panels(len(results.data), 3, *panel_size(results, 2))
     styles = line_styles(results.methods)
     legend = Legend()
     for axes, name in zip(grid, results.data, strict=True):
         trials = results.trials[(results.trials["dataset"] == name) & (results.trials["complexity"] > 0)]
-        _draw(axes, _medians(trials, "complexity"), results, styles, legend)
-        axes.set(title=for_figure(name), ylabel=r"complexity $d = \|M\|_F^2$ at $\sigma_{\max} = 1$")
-        if len(trials):
+        label = r"complexity $d = \|M\|_F^2$ at $\sigma_{\max} = 1$"
+        draw_methods(axes, averages(trials, "complexity", "median"), results, styles, legend, label)
+        axes.set_title(for_figure(name))
+        if len(trials) and len(results.dims) > 1:
             log_y(axes)
-    return finish(
-        figure,
-        f"Medians of n={results.config['splits']['repeats']} splits unless marked, in raw units.{_setting(results)}",
-        legend,
-    )
-
-
-def bounds(results: Results, dataset: str) -> Figure:
-    table = results.bounds[results.bounds["dataset"] == dataset]
-    # The most informative first, beside the errors that they limit.
-    slack = (table["log10_value"] - np.log10(table["trivial"])).groupby(table["bound"]).median().sort_values()
-    figure, grid = panels(len(slack) + 1, 4, 3.0, 2.4)
-    styles = line_styles(results.methods)
-    legend = Legend()
-    _error_panel(grid[0], results, dataset, styles, legend)
-    for axes, name in zip(grid[1:], slack.index, strict=True):
-        rows = table[(table["bound"] == name) & (table["status"] != "assumption_unmet")]
-        if rows.empty:
-            axes.set(title=name, xticks=[], yticks=[])
-            axes.text(0.5, 0.5, "assumption unmet:\nno guarantee", ha="center", va="center", transform=axes.transAxes)
-            continue
-        relative = rows["trivial"].nunique() > 1
-        values = 10.0 ** (rows["log10_value"] - relative * np.log10(rows["trivial"])).clip(upper=200)
-        _draw(axes, _medians(rows.assign(value=values), "value"), results, styles, legend)
-        limit = 1.0 if relative else float(rows["trivial"].iloc[0])
-        legend["trivial limit"] = axes.axhline(limit, color="black", linestyle="-.", linewidth=1)
-        axes.set_ylabel("bound ÷ trivial limit" if relative else "bound")
-        log_y(axes)
-        axes.set_ylim(*axes.get_ylim())
-        axes.axhspan(limit, axes.get_ylim()[1], color="black", alpha=0.06, linewidth=0)
-        axes.set_title(f"{name}\n{(rows['status'] == 'informative').mean():.0%} informative", fontsize=9)
-    repeats = results.config["splits"]["repeats"]
-    delta = results.config["bounds"]["delta"]
     caption = (
-        f"Bounds at δ = {delta:g}: medians of n={repeats} splits unless marked. In the shaded part a bound is vacuous."
+        f"Roughly, how many directions the metric uses: medians over the splits, in raw units.{noise_setting(results)}"
     )
-    return finish(figure, caption + _setting(results), legend)
+    return finish(figure, caption, legend)

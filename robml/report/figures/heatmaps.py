@@ -33,7 +33,7 @@ def matrices(results: Results, dataset: str) -> Figure | None:
         shown = np.ma.masked_equal(np.where(M > 0, np.maximum(M, FAINTEST), 0.0), 0.0)
         image = axes.imshow(shown, norm=LogNorm(FAINTEST, 1.0), cmap=colormaps["YlGnBu"].with_extremes(bad="white"))
         for line in (axes.axhline, axes.axvline) if dim and not results.config["noise"]["rotate"] else ():
-            line(size - dim - 0.5, color="#d62728", linewidth=0.7)
+            line(size - dim - 0.5, color="#d55e00", linewidth=0.7)
         kept = np.sum(M.diagonal() > 0)
         axes.set_title(f"{for_figure(method)}, {dim} noise columns\n{kept} of {size} columns kept", fontsize=9)
         axes.grid(False)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from robml.report.figures.style import BLUE, COLORS, GREY, RED, finish, log_y, panels
+from robml.report.figures.style import BLUE, COLORS, GREY, RED, finish, line_styles, log_y, panels
+from robml.report.names import PAPERS, bound_title
 from robml.report.results import Results
 
 
@@ -108,12 +110,12 @@ def weak_robustness(results: Results) -> Figure:
 
 def coverage(results: Results) -> Figure:
     table = results.table("coverage").sort_values("mean_value", ascending=False)
-    figure, (rates, sizes) = panels(2, 2, 4.4, 0.24 * len(table) + 0.6)
+    figure, (rates, sizes) = panels(2, 2, 4.8, 0.24 * len(table) + 0.6)
     y = np.arange(len(table))
     colors = np.where(table["verdict"] == "violated", RED, BLUE)
     rates.hlines(y, table["ci_low"], table["ci_high"], color=colors)
     rates.scatter(table["violation_rate"], y, color=colors, s=14, zorder=3)
-    rates.set_yticks(y, [f"{row.bound} ({row.violations}/{row.draws})" for row in table.itertuples()])
+    rates.set_yticks(y, [f"{bound_title(row.bound)} ({row.violations}/{row.draws})" for row in table.itertuples()])
     rates.set_xlabel("share of draws in which the bound fails")
     sizes.hlines(y, table["mean_truth"], table["mean_value"], color=GREY, linewidth=0.7)
     legend = {
@@ -125,9 +127,72 @@ def coverage(results: Results) -> Figure:
     sizes.set_yticks(y, [""] * len(y))
     return finish(
         figure,
-        "With exact 95% intervals. too_tight is holdout_knn with a quarter of its gap, and is meant to fail.",
+        "With exact 95% intervals. A shrunken bound keeps only a part of its gap, and is meant to fail. " + PAPERS,
         legend,
     )
+
+
+def certified_error(results: Results) -> Figure:
+    table = results.table("certified_error")
+    datasets = [name for name in results.config["datasets"] if name in set(table["dataset"])]
+    figure, grid = panels(len(datasets), 3, 3.5, 3.0)
+    styles = line_styles(sorted(set(table["method"])))
+    legend: dict[str, Any] = {}
+    for axes, name in zip(grid, datasets, strict=True):
+        part = table[table["dataset"] == name]
+        for method, line in part.groupby("method"):
+            (legend[method],) = axes.plot(line["radius"], line["certificate"], **styles[method])
+        legend["majority class"] = axes.axhline(
+            part["majority_error"].iloc[0], color="black", linestyle=":", linewidth=1
+        )
+        axes.set(
+            title=name, xlabel="radius of the move, in standard deviations", ylabel="certified error", ylim=(0, 1.03)
+        )
+    caption = f"Means of holdout_robust over n={table['n'].min()} splits: k-NN's error under any move up to the radius."
+    return finish(figure, caption, legend)
+
+
+def rows_needed(results: Results) -> Figure:
+    needed = results.table("needed")
+    gains = results.table("penalty_gain")
+    figure, (left, right) = panels(2, 2, 4.3, 3.3)
+    styles = line_styles(sorted(set(needed["learner"])))
+    legend: dict[str, Any] = {}
+    for learner, line in needed.groupby("learner"):
+        slope = f", slope {line['slope'].mean():.2f}" if line["slope"].notna().any() else ""
+        (legend[learner + slope],) = left.plot(line["noise"], line["rows_needed"], **styles[learner])
+    left.set(title=f"Rows needed for an error of {results.config['target']:g}", ylabel="training rows")
+    if needed["rows_needed"].notna().any():
+        log_y(left)
+    _log_x(left, needed["noise"], "noise columns")
+    points, helps = (gains.pivot(index="rows", columns="noise", values=name) for name in ("gain", "helps"))
+    right.imshow(
+        helps.to_numpy(float),
+        cmap=ListedColormap(["#f2f2f2", "#9fd0ee"]),
+        vmin=0,
+        vmax=1,
+        origin="lower",
+        aspect="auto",
+    )
+    for (row, column), gain in np.ndenumerate(points.to_numpy(float)):
+        right.text(
+            column,
+            row,
+            f"{100 * gain:.1f}",
+            ha="center",
+            va="center",
+            fontsize=8,
+            weight="bold" if helps.iat[row, column] else "normal",
+        )
+    right.set_xticks(range(points.shape[1]), points.columns)
+    right.set_yticks(range(len(points)), points.index)
+    right.set(title="Points of error that the penalty gains", xlabel="noise columns", ylabel="training rows")
+    right.grid(False)
+    caption = (
+        "Left: a missing point needs more rows than were tried. Right: shaded where the 95% interval lies above 0. "
+        f"n={results.config['repeats']} draws for each."
+    )
+    return finish(figure, caption, legend)
 
 
 DRAW: dict[str, Callable[[Results], Figure]] = {
@@ -135,4 +200,6 @@ DRAW: dict[str, Callable[[Results], Figure]] = {
     "lower_bound": lower_bound,
     "weak_robustness": weak_robustness,
     "coverage": coverage,
+    "certified_error": certified_error,
+    "rows_needed": rows_needed,
 }

@@ -2,33 +2,42 @@
 
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from robml.folder import replacing
+from robml.errors import FontWarning
+from robml.ownership import MARK, refuse_foreign, replacing
+from robml.text import for_figure
 
-RED = "#d62728"
-BLUE = "#1f4fc4"
-GREEN = "#109448"
-GREY = "#7a7a7a"
-# As in Verma & Branson's Figure 1: unregularised dashed red, regularised solid blue, the identity solid grey.
+# Okabe and Ito's colours, which stay apart under colour blindness. Markers and dashes keep lines apart in grey.
+RED = "#d55e00"
+ORANGE = "#e69f00"
+BLUE = "#0072b2"
+SKY = "#56b4e9"
+GREEN = "#009e73"
+PINK = "#cc79a7"
+GREY = "#8a8a8a"
+# As in Verma & Branson's Figure 1: unregularised dashed and warm, regularised solid and blue, the identity grey.
 _PAPER: dict[str, dict[str, Any]] = {
     "euclidean": {"color": GREY, "linestyle": "-", "marker": "x"},
-    "lmnn": {"color": RED, "linestyle": "--", "marker": "o"},
-    "itml": {"color": "#f2754e", "linestyle": "--", "marker": "s"},
+    "lmnn": {"color": RED, "linestyle": "--", "marker": "o", "markerfacecolor": "white"},
+    "itml": {"color": ORANGE, "linestyle": "--", "marker": "s", "markerfacecolor": "white"},
     "lmnn_frobenius": {"color": BLUE, "linestyle": "-", "marker": "o"},
-    "itml_rank_one": {"color": "#0b2a63", "linestyle": "-", "marker": "^"},
-    "itml_frobenius": {"color": "#58a8e8", "linestyle": "-", "marker": "s"},
-    "sparse": {"color": GREEN, "linestyle": "-", "marker": "D", "linewidth": 2.2},
+    "itml_rank_one": {"color": "#222222", "linestyle": "-", "marker": "^"},
+    "itml_frobenius": {"color": SKY, "linestyle": "-", "marker": "s"},
+    "sparse": {"color": GREEN, "linestyle": "-", "marker": "D"},
 }
-COLORS = ["#7b3fb5", "#e69f00", "#0099b0", "#d6539b", "#8c564b", "#222222", "#9aa500", "#58a8e8"]
+COLORS = [BLUE, RED, PINK, "#222222", ORANGE, SKY, GREEN, GREY]
+MARKERS = "vP*hp<>"
+DASHES = ("-", "-.", "--", (0, (4, 1, 1, 1, 1, 1)))
 _SETTINGS = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -37,26 +46,55 @@ _SETTINGS = {
     "axes.grid": True,
     "grid.alpha": 0.25,
     "lines.linewidth": 1.4,
-    "lines.markersize": 3.5,
+    "lines.markersize": 4,
     "legend.frameon": False,
     "pdf.fonttype": 42,
 }
 
 
 @contextmanager
-def paper_style() -> Iterator[None]:
-    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+def paper_style(names: Iterable[str] = ()) -> Iterator[None]:
+    """`names` are the user's own texts, for whose letters a font must be found."""
+    with (
+        matplotlib.style.context(["default", _SETTINGS, {"font.family": _fonts_for(names)}]),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
+def _fonts_for(names: Iterable[str]) -> list[str]:
+    families = ["DejaVu Sans"]
+    lacking = {letter for name in names for letter in for_figure(name) if not letter.isascii()}
+    fonts = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != families[0], font.name))
+    for font in fonts:
+        if not lacking:
+            break
+        if font.style == "normal" and font.weight == 400 and not font.name.startswith(("Last Resort", "STIX", "cm")):
+            with suppress(OSError, RuntimeError):
+                face = font_manager.get_font(font.fname)
+                if found := {letter for letter in lacking if face.get_char_index(ord(letter))}:
+                    lacking -= found
+                    families.append(font.name)
+    if lacking:
+        warnings.warn(
+            f"no installed font has the characters {''.join(sorted(lacking))[:20]!r}, so the figures show boxes for "
+            "them; install one, such as Noto Sans CJK, or change the names. The tables and report.html show them",
+            FontWarning,
+            stacklevel=2,
+        )
+    return families
+
+
 def line_styles(methods: list[str]) -> dict[str, dict[str, Any]]:
     others = [method for method in methods if method not in _PAPER]
+    taken = {_PAPER[method]["color"] for method in methods if method in _PAPER}
+    colors = sorted(COLORS, key=lambda color: color in taken)
     made = {
         method: {
-            "color": COLORS[i % len(COLORS)],
-            "linestyle": ("-", "-.", ":")[i // len(COLORS) % 3],
-            "marker": "vP*hp<>"[i % 7],
+            "color": colors[i % len(colors)],
+            "linestyle": DASHES[(i + bool(taken)) % len(DASHES)],
+            "marker": MARKERS[i % len(MARKERS)],
         }
         for i, method in enumerate(others)
     }
@@ -92,9 +130,15 @@ def finish(figure: Figure, caption: str, legend: dict[str, Any] | None = None) -
 
 def save(figure: Figure, stem: Path) -> list[Path]:
     paths = [stem.with_suffix(".png"), stem.with_suffix(".pdf")]
+    for path in paths:
+        refuse_foreign(path)
     # Without a date or a version, the same tables give the same bytes.
-    for path, metadata in zip(paths, ({"Software": None}, {"CreationDate": None}), strict=True):
-        with replacing(path) as draft:
+    for path, metadata in zip(paths, ({"Software": MARK}, {"Creator": MARK, "CreationDate": None}), strict=True):
+        with replacing(path, force=True) as draft:
             figure.savefig(draft, format=path.suffix[1:], dpi=150, metadata=metadata)
         figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
     return paths
+
+
+def as_points(style: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return style | {"linestyle": "none"} | changes

@@ -1,0 +1,154 @@
+"""How each column is read: inferred once from the first table, stored, and applied to any later one."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from robml.datasets.cells import number, same_name, spelling
+from robml.datasets.columns import ColumnReader, Feature
+from robml.datasets.labels import label_text
+from robml.datasets.options import NameOrPosition, TableOptions
+from robml.datasets.raw import RawTable, Request, Text
+from robml.errors import InputError, listed, suggest
+from robml.numerics import Array
+
+UNKNOWN_CLASS = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSchema:
+    features: list[Feature]
+    label: Feature  # its levels are the classes; None for a numeric target
+    ids: list[Feature] = field(default_factory=list)  # never features, and passed through to predictions
+    named: bool = True  # whether columns are found by name, or else by position
+    width: int = 0  # of the first table, without columns attached from elsewhere
+    missing: list[Any] = field(default_factory=list)
+    not_missing: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    def options(self, stated: TableOptions) -> TableOptions:
+        """A later table's keys, with the first one's ways to write a missing value."""
+        blanks = {key: [*getattr(self, key), *getattr(stated, key)] for key in ("missing", "not_missing")}
+        return stated.model_copy(update=blanks)
+
+    def request(self, stated: TableOptions, also_text: list[NameOrPosition] | None = None) -> Request:
+        spelt = [*self.ids, self.label, *(feature for feature in self.features if feature.levels is not None)]
+        as_text: list[NameOrPosition] = [feature.name for feature in spelt]
+        if not self.named:
+            # Without the label, the columns behind it stand one place earlier.
+            positions = [feature.position for feature in spelt if feature.position < self.width]
+            as_text = [*positions, *(j - 1 for j in positions if j > self.label.position)]
+        return Request(
+            options=self.options(stated),
+            as_text=[*as_text, *(also_text or [])],
+            expected=[feature.name for feature in [*self.features, *self.ids, self.label]] if self.named else [],
+            least_width=1,
+            n_features=len(self.features),
+        )
+
+    def locate(self, table: RawTable, wanted: list[Feature]) -> list[int | None]:
+        """Where each column stands in a later table; None if it is absent."""
+        own = table.width - table.n_attached
+        header = table.header or []
+        places = {name: j for j, name in enumerate(table.names)} if header else {}
+        if self.named and any(header[:own]):
+            counts = Counter(header)
+            for feature in wanted:
+                if counts[feature.name] > 1:
+                    raise InputError(f"{counts[feature.name]} columns are named {feature.name!r}; keep one")
+            return [places.get(feature.name) for feature in wanted]
+        if self.named and table.layout["format"] in ("delimited text", "xlsx", "xls", "ods"):
+            raise InputError(
+                f"it has no header, and the columns are found by name: {listed(map(repr, self.columns), 4)}"
+            )
+        if own == self.width:
+            order = list(range(own))
+        elif own == self.width - 1 and self.label.position < self.width:
+            order = [j for j in range(self.width) if j != self.label.position]
+        elif own == len(self.features):
+            order = [feature.position for feature in self.features]
+        else:
+            raise InputError(
+                f"it has {own} columns, and they are found by position: give the {self.width} of the first table, "
+                f"or only its {len(self.features)} features"
+            )
+        moved = {first: now for now, first in enumerate(order)}
+        return [moved.get(f.position) if f.position < self.width else places.get(f.name) for f in wanted]
+
+    def read_features(self, table: RawTable, stated: TableOptions) -> Array:
+        """NaN where missing. A text column holds places in its levels, or -1 for a category that is new."""
+        positions = self.locate(table, self.features)
+        absent = [feature.name for feature, position in zip(self.features, positions, strict=True) if position is None]
+        if absent and not table.absent_is_zero:
+            spare = [name for name in table.names if name not in {*self.columns, self.label.name}]
+            hint = f"; {suggest(absent[0], spare)}" if spare else ""
+            raise InputError(f"it lacks the column {listed(map(repr, absent))}{hint}")
+        return ColumnReader(table, self.options(stated)).matrix(self.features, positions)
+
+    def read_labels(self, table: RawTable, stated: TableOptions) -> tuple[Array, Text] | None:
+        """Numbers or class codes (-1 for a new class, NaN if missing), and the cells; or None."""
+        position = table.label if stated.labels else self.locate(table, [self.label])[0]
+        if position is None:
+            return None
+        reader = ColumnReader(table, self.options(stated))
+        if self.label.levels is None:
+            return reader.matrix([self.label], [position])[:, 0].astype(np.float64), table.text(position)
+        text = label_text(reader, position) if not self.label.literal else table.text(position)
+        codes = {same_name(level): code for code, level in enumerate(self.label.levels)}
+        if table.layout["format"] != "delimited text":
+            codes = {key.lstrip("0") or "0": code for key, code in codes.items()} | codes
+        values = [codes.get(same_name(level), UNKNOWN_CLASS) if level else np.nan for level in text.levels]
+        return np.array(values, dtype=np.float64)[text.codes], text
+
+    def read_ids(self, table: RawTable) -> dict[str, Text]:
+        found = zip(self.ids, self.locate(table, self.ids), strict=True)
+        return {feature.name: table.text(position) for feature, position in found if position is not None}
+
+    def class_values(self) -> Array:
+        """The classes for Python: numbers or booleans if all are spelt as Python spells those, or else text."""
+        classes = self.label.levels or []
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes):
+            return np.array(list(map(int, classes)))
+        if set(classes) == {"True", "False"}:
+            return np.array([name == "True" for name in classes])
+        values = [number(name, ".") for name in classes]
+        if all(
+            value is not None and name in (str(value), spelling(value))
+            for name, value in zip(classes, values, strict=True)
+        ):
+            return np.array(values)
+        return np.array(classes, dtype=object)
+
+
+def plain_schema(columns: list[str], classes: list[str] | None) -> TableSchema:
+    """For rows that are numbers already."""
+    features = [Feature(name=name, position=j) for j, name in enumerate(columns)]
+    label = Feature(name="label", position=len(columns), levels=classes)
+    return TableSchema(features=features, label=label, width=len(columns) + 1)
+
+
+def read_groups(table: RawTable, position: int, options: TableOptions) -> Text:
+    name = table.names[position]
+    text = table.text(position)
+    blanks = ColumnReader(table, options).blanks(position in table.nominal)
+    for level in blanks.intersection(text.levels):
+        raise InputError(f"`group`: in column {name!r}, {table.place(text.first_row(level))} has no value; fill it in")
+    if options.group_pattern is None:
+        return text.mapped(same_name)
+    try:
+        pattern = re.compile(options.group_pattern)
+    except re.error as error:
+        raise InputError(f"`group_pattern` is not a regular expression: {error}") from None
+
+    def part(cell: str) -> str:
+        if (found := pattern.search(cell)) is None:
+            raise InputError(f"`group_pattern` does not match {cell!r}, on {table.place(text.first_row(cell))}")
+        return found[1 if pattern.groups else 0] or ""
+
+    return text.mapped(part)

@@ -1,0 +1,45 @@
+"""Shrunk linear discriminant analysis, as a metric.
+
+References
+----------
+O. Ledoit and M. Wolf. A well-conditioned estimator for large-dimensional covariance matrices. Journal of
+Multivariate Analysis 88(2), 2004.
+"""
+
+import numpy as np
+import scipy.sparse
+
+from robml.numerics import Array
+
+LEAST_SHRINKAGE = 1e-3
+
+
+def class_means(X: Array, labels: Array) -> Array:
+    sizes = np.bincount(labels)
+    averaging = scipy.sparse.csr_array(((1 / sizes[labels]).astype(X.dtype), (labels, np.arange(len(labels)))))
+    return averaging @ X
+
+
+def shrunk_discriminant(X: Array, labels: Array, floor: float = 0.0) -> Array:
+    """Whiten by Ledoit and Wolf's covariance within classes, and weigh by the fourth root of that of the means.
+
+    X is centred. A `floor`, relative to the mean variance between classes, keeps the other directions faintly.
+    """
+    n, p = X.shape
+    means = class_means(X, labels)
+    residuals = X - means[labels]
+    within = (residuals.T @ residuals).astype(np.float64) / n
+    level = np.trace(within) / p
+    # The share of the covariance's distance from a multiple of the identity that is sampling error.
+    squares = np.einsum("ij,ij->i", residuals, residuals).astype(np.float64)
+    error = (np.mean(squares**2) - np.vdot(within, within)) / n
+    shrinkage = np.clip(error / max(np.vdot(within, within) - p * level**2, 1e-300), LEAST_SHRINKAGE, 1.0)
+    variances, axes = np.linalg.eigh(within)
+    spread = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * level + 1e-9 * float(np.vdot(X, X)) / X.size
+    whitening = (axes / np.sqrt(spread)).T
+    weighted = (means * np.sqrt(np.bincount(labels) / n)[:, None]) @ whitening.T
+    between, directions = np.linalg.eigh(weighted.T @ weighted)
+    rank = min(len(means) - 1, p)
+    weights = np.maximum(between[::-1], 0) + floor * between[::-1][:rank].mean()
+    kept = p if floor else rank
+    return (directions[:, ::-1][:, :kept] * weights[:kept] ** 0.25).T @ whitening

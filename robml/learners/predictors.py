@@ -1,0 +1,281 @@
+"""A classifier and a regressor: a learnt metric with a head on top."""
+
+import inspect
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from robml.learners.arguments import check_choice, check_count
+from robml.learners.auto import AutoMetric
+from robml.learners.head_fitting import HEADS, Embed, HeadProblem, fit_head
+from robml.learners.offer import offer_of
+from robml.learners.sample import read_classes, read_order, read_rows, read_target, read_training
+from robml.numerics import Array
+
+
+def fit_with_structure(estimator: Any, X: Any, y: Any, groups: Array | None, times: Array | None) -> None:
+    """Pass groups and times to a `fit` that takes them."""
+    taken = inspect.signature(estimator.fit).parameters
+    given = {"groups": groups, "times": times}
+    estimator.fit(X, y, **{name: values for name, values in given.items() if name in taken and values is not None})
+
+
+class _MetricPredictor(BaseEstimator):
+    metric: Any
+    head: str
+    n_neighbors: int | None
+    task: str
+
+    def _new_metric(self) -> Any:
+        metric = AutoMetric() if self.metric is None else clone(self.metric)
+        if not hasattr(metric, "transform"):
+            raise ValueError(f"metric must be a transformer; got {type(metric).__name__}")
+        return metric.set_params(task=self.task) if "task" in metric.get_params() else metric
+
+    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
+        """Learn the metric, then the head.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            Labels of any one type, or numbers.
+        groups : array-like of shape (n_rows,), optional
+            A group's rows stay together wherever the fit holds rows out.
+        times : array-like of shape (n_rows,), optional
+            The rows that the fit holds out are then later than those that it learns from.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        check_choice("head", self.head, *HEADS)
+        if self.n_neighbors is not None:
+            check_count("n_neighbors", self.n_neighbors)
+        X, y = read_training(self, X, y, keep_format=True)
+        coded, n_classes = self._read_y(y)
+        groups = read_order("groups", groups, len(y))
+        times = read_order("times", times, len(y))
+
+        def fitted(rows: Array | None) -> Any:
+            metric = self._new_metric()
+            values = [part if rows is None or part is None else part[rows] for part in (X, y, groups, times)]
+            fit_with_structure(metric, self._as_given(metric, values[0]), *values[1:])
+            return metric
+
+        self.metric_ = fitted(None)
+        similarity = offer_of(self.metric_).similarity
+        problem = HeadProblem(X=X, y=coded, n_classes=n_classes, groups=groups, times=times, similarity=similarity)
+        embed = self._embed(self.metric_)
+        head = fit_head(
+            self.head, problem, self.metric_, embed, lambda rows: self._embed(fitted(rows)), self.n_neighbors
+        )
+        self.head_ = self._weighted(head, y)
+        return self
+
+    def _read_y(self, y: Array) -> tuple[Array, int]:
+        raise NotImplementedError
+
+    def _weighted(self, head: Any, y: Array) -> Any:
+        return head
+
+    def _as_given(self, metric: Any, X: Any) -> Any:
+        """With the columns' names; and a copy, for a transformer that may overwrite its input."""
+        X = X if hasattr(metric, "offer") else X.copy()
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else pd.DataFrame(X, columns=names, copy=False)
+
+    def _embed(self, metric: Any) -> Embed:
+        def transform(X: Any) -> Array:
+            points = metric.transform(self._as_given(metric, X))
+            return np.asarray(points.toarray() if hasattr(points, "toarray") else points, dtype=np.float64)
+
+        return offer_of(metric).embedding() or transform
+
+    def _points(self, X: Any) -> Array:
+        check_is_fitted(self, "head_")
+        return self._embed(self.metric_)(read_rows(self, X, keep_format=True))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric is None or getattr(self.metric, "_takes_large_input", False)
+        return tags
+
+
+class MetricClassifier(ClassifierMixin, _MetricPredictor):
+    """A classifier on a learnt metric, with calibrated probabilities. It needs no tuning.
+
+    The calibration is fitted on inner folds, whose metrics have not seen the rows that they are judged by.
+
+    Parameters
+    ----------
+    metric : transformer, optional
+        It is cloned and fitted. None means `AutoMetric`.
+    head : {"auto", "knn", "kernel"}, default="auto"
+        "kernel" is kernel ridge regression, Laplace or Gaussian, with the bandwidth and ridge of the least
+        leave-one-out error. "auto" takes it up to 5,000 rows; beyond, it takes whichever head does better on
+        held-out rows, and the kernel head uses 2,000 Nyström centres.
+    n_neighbors : int, optional
+        The k of the k-NN head. By default it is chosen on inner folds.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's probability, as if its rows were that much commoner.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    metric_ : transformer
+        The fitted metric.
+    head_ : KernelHead or KnnHead
+        The fitted head.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    J. Platt. Probabilistic outputs for support vector machines and comparisons to regularized likelihood methods.
+    Advances in Large Margin Classifiers, 1999.
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> robml.MetricClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
+    True
+    """
+
+    task = "classification"
+
+    def __init__(
+        self, metric: Any = None, head: str = "auto", n_neighbors: int | None = None, class_weight: Any = None
+    ) -> None:
+        self.metric = metric
+        self.head = head
+        self.n_neighbors = n_neighbors
+        self.class_weight = class_weight
+
+    def _read_y(self, y: Array) -> tuple[Array, int]:
+        self.classes_, codes = read_classes(y, len(y))
+        self._class_weights(y)  # a bad one is refused before the fit
+        return codes, len(self.classes_)
+
+    def _class_weights(self, y: Array) -> Array | None:
+        if self.class_weight is None:
+            return None
+        if not isinstance(self.class_weight, dict):
+            check_choice("class_weight, unless it is a dict,", self.class_weight, "balanced", None)
+        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise ValueError("class_weight must hold finite numbers of at least 0, and one above 0")
+        return weights
+
+    def _weighted(self, head: Any, y: Array) -> Any:
+        return replace(head, calibration=replace(head.calibration, class_weights=self._class_weights(y)))
+
+    def predict(self, X: Any) -> Array:
+        """Predict each row's likeliest class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`.
+        """
+        points = self._points(X)
+        return self.head_.probabilities(points)
+
+
+class MetricRegressor(RegressorMixin, _MetricPredictor):
+    """A regressor on a learnt metric. It needs no tuning.
+
+    Parameters
+    ----------
+    metric : transformer, optional
+        It is cloned and fitted. None means `AutoMetric`.
+    head : {"auto", "knn", "kernel"}, default="auto"
+        "kernel" is kernel ridge regression, Laplace or Gaussian, with the bandwidth and ridge of the least
+        leave-one-out error. "auto" takes it up to 5,000 rows; beyond, it takes whichever head does better on
+        held-out rows, and the kernel head uses 2,000 Nyström centres.
+    n_neighbors : int, optional
+        The k of the k-NN head. By default it is chosen on inner folds.
+
+    Attributes
+    ----------
+    metric_ : transformer
+        The fitted metric.
+    head_ : KernelHead or KnnHead
+        The fitted head.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    References
+    ----------
+    A. Radhakrishnan, D. Beaglehole, P. Pandit and M. Belkin. Mechanism for feature learning in neural networks and
+    backpropagation-free machine learning models. Science 383, 2024.
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(400, random_state=0)
+    >>> robml.MetricRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+    True
+    """
+
+    task = "regression"
+
+    def __init__(self, metric: Any = None, head: str = "auto", n_neighbors: int | None = None) -> None:
+        self.metric = metric
+        self.head = head
+        self.n_neighbors = n_neighbors
+
+    def _read_y(self, y: Array) -> tuple[Array, int]:
+        return read_target(y)[0], 0
+
+    def predict(self, X: Any) -> Array:
+        """Predict each row's target.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            In the units of y.
+        """
+        points = self._points(X)
+        return self.head_.predict(points)

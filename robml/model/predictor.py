@@ -1,0 +1,32 @@
+"""An embedding and a head: from encoded rows to answers."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from robml.evaluation.scores import Answers, precisions_at_r
+from robml.evaluation.splitters import Rows
+from robml.numerics import Array
+from robml.predictors.heads import Head, KnnHead
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictor:
+    head: Head
+    embed: Callable[[Array], Array] | None = None  # None for a classifier that has no space
+    reference: KnnHead | None = None  # the training rows in that space
+
+    def inputs(self, X: Array) -> Array:
+        return X if self.head.reads_rows or self.embed is None else self.embed(X)
+
+    def answers(self, rows: Rows, needs: Collection[str]) -> Answers:
+        """The predictions, and the other fields that are needed. The labels serve only to score a ranking."""
+        points = self.inputs(rows.X)
+        if "probabilities" in needs:
+            predictions, probabilities = self.head.answer(points)
+        else:
+            predictions = self.head.predict(points)
+            probabilities = None
+        precisions = None
+        if "precisions" in needs and self.embed and self.reference:
+            precisions = precisions_at_r(self.embed(rows.X), rows.y, self.reference.similarity)
+        return Answers(predictions, probabilities, precisions)

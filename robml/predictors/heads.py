@@ -1,0 +1,199 @@
+"""Heads: from points of the learnt space, or from rows, to class codes or numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from robml.numerics import Array
+from robml.numerics.knn import NearestNeighbors
+from robml.predictors.calibration import Calibration
+from robml.predictors.embedding import CHUNK_ENTRIES, Embedding, distances
+
+
+class Head:
+    title: ClassVar[str] = "its own classifier"
+    reads_rows: ClassVar[bool] = False  # and not their embedding
+
+    def predict(self, points: Array) -> Array:
+        raise NotImplementedError
+
+    def probabilities(self, points: Array) -> Array | None:
+        """None for a head that only decides."""
+        return None
+
+    def answer(self, points: Array) -> tuple[Array, Array | None]:
+        """Both at once."""
+        return self.predict(points), self.probabilities(points)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnnHead(Head):
+    """k-NN. Without a calibration, its probabilities are the shares of the votes."""
+
+    title: ClassVar[str] = "k-NN"
+    points: Array
+    y: Array
+    k: int
+    n_classes: int  # 0 for a numeric target
+    similarity: bool = False
+    search: str = "exact"
+    calibration: Calibration | None = None
+
+    @cached_property
+    def neighbors(self) -> NearestNeighbors:
+        return NearestNeighbors(self.points, self.y, self.k, self.similarity, self.search)
+
+    def outputs(self, points: Array) -> Array:
+        return self.neighbors.vote_shares(points, self.n_classes) if self.n_classes else self.predict(points)[:, None]
+
+    def predict(self, points: Array) -> Array:
+        if not self.n_classes:
+            return self.neighbors.means(points)
+        if self.calibration and self.calibration.class_weights is not None:
+            return self.answer(points)[0]
+        return self.neighbors.predict(points)
+
+    def probabilities(self, points: Array) -> Array | None:
+        return self.answer(points)[1] if self.n_classes else None
+
+    def answer(self, points: Array) -> tuple[Array, Array | None]:
+        if not self.n_classes:
+            return self.predict(points), None
+        winners, shares = self.neighbors.predict_with_shares(points, self.n_classes)
+        if self.calibration is None:
+            return winners, shares
+        shares[np.arange(len(shares)), winners] += 1e-6  # so that the likeliest class is the one that wins a tie
+        probabilities = self.calibration(shares)
+        return probabilities.argmax(axis=1), probabilities
+
+
+def kernel_values(squares: Array, kernel: str, bandwidth: float) -> Array:
+    """exp(−d/h) for "laplace", and exp(−d²/2h²) for "gaussian", from squared distances d²."""
+    exponents = np.sqrt(squares) * (-1 / bandwidth) if kernel == "laplace" else squares * (-0.5 / bandwidth**2)
+    # Values much below this would be subnormal in later products, which is very slow.
+    return np.exp(np.maximum(exponents, -30.0, out=exponents), out=exponents)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelHead(Head):
+    """Kernel ridge regression, on one-hot labels or on a numeric target."""
+
+    title: ClassVar[str] = "kernel ridge"
+    origin: Array
+    centers: Array  # relative to the origin
+    coefficients: Array  # (centers, outputs)
+    offset: Array  # (outputs,)
+    kernel: str
+    bandwidth: float
+    ridge: float
+    calibration: Calibration | None = None  # None for a numeric target
+
+    def outputs(self, points: Array) -> Array:
+        step = max(1, CHUNK_ENTRIES // len(self.centers))
+        parts = []
+        for start in range(0, len(points), step):
+            squares = distances(points[start : start + step] - self.origin, self.centers)
+            parts.append(kernel_values(squares, self.kernel, self.bandwidth) @ self.coefficients)
+        return np.concatenate(parts) + self.offset
+
+    def answer(self, points: Array) -> tuple[Array, Array | None]:
+        if self.calibration is None:
+            return self.outputs(points)[:, 0], None
+        probabilities = self.calibration(self.outputs(points))
+        return probabilities.argmax(axis=1), probabilities
+
+    def predict(self, points: Array) -> Array:
+        return self.answer(points)[0]
+
+    def probabilities(self, points: Array) -> Array | None:
+        return self.answer(points)[1]
+
+
+def network_scores(Z: Array, hidden: Array, output: Array) -> Array:
+    """Σₖ wₖ·tanh(vₖ·z) for each row and network. `hidden` is networks × units × inputs."""
+    activations = np.tanh(Z @ hidden.reshape(-1, hidden.shape[2]).T).reshape(len(Z), *output.shape)
+    return np.einsum("ick,ck->ic", activations, output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkHead(Head):
+    """The two-layer networks of NetMetric."""
+
+    title: ClassVar[str] = "its network"
+    reads_rows: ClassVar[bool] = True
+    embedding: Embedding
+    hidden: Array
+    output: Array
+    labels: Array
+
+    def predict(self, points: Array) -> Array:
+        scores = network_scores(self.embedding(points), self.hidden, self.output)
+        return self.labels[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrototypeHead(Head):
+    """1-NN under Σ wⱼ(xⱼ − x′ⱼ)², over a few columns. A tie goes to the earlier prototype."""
+
+    title: ClassVar[str] = "its prototypes"
+    reads_rows: ClassVar[bool] = True
+    columns: Array
+    weights: Array
+    prototypes: Array
+    labels: Array
+    unit: float  # a power of two, which changes no comparison and keeps the squares within floating point
+
+    def predict(self, points: Array) -> Array:
+        used = points[:, self.columns] / self.unit
+        prototypes = self.prototypes / self.unit
+        step = max(1, CHUNK_ENTRIES // prototypes.size)
+        nearest = [
+            np.argmin(np.sum((used[start : start + step, None] - prototypes) ** 2 * self.weights, axis=2), axis=1)
+            for start in range(0, len(used), step)
+        ]
+        return self.labels[np.concatenate(nearest)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalHead(Head):
+    """k-NN in which the distance to a training row is measured by the metric of that row's class."""
+
+    title: ClassVar[str] = "k-NN with a metric for each class"
+    reads_rows: ClassVar[bool] = True
+    parts: list[KnnHead]  # each class's rows, under its own metric
+    embeddings: list[Embedding]
+    labels: Array
+    n_classes: int
+    k: int
+
+    def answer(self, points: Array) -> tuple[Array, Array | None]:
+        found = [
+            part.neighbors.index.nearest(embed(points), self.k)[1]
+            for part, embed in zip(self.parts, self.embeddings, strict=True)
+        ]
+        owners = np.repeat(np.arange(len(found)), [lengths.shape[1] for lengths in found])
+        nearest = owners[np.argsort(np.hstack(found), axis=1, kind="stable")[:, : self.k]]
+        shares = np.zeros((len(points), self.n_classes))
+        np.add.at(shares, (np.arange(len(points))[:, None], self.labels[nearest]), 1 / nearest.shape[1])
+        # Among the classes with the most votes, the one with the nearest row.
+        rows = np.arange(len(points))
+        votes = shares[rows[:, None], self.labels[nearest]]
+        winners = self.labels[nearest[rows, np.argmax(votes >= votes.max(axis=1, keepdims=True) - 1e-9, axis=1)]]
+        shares[rows, winners] += 1e-9
+        return winners, shares / shares.sum(axis=1, keepdims=True)
+
+    def predict(self, points: Array) -> Array:
+        return self.answer(points)[0]
+
+    def probabilities(self, points: Array) -> Array | None:
+        return self.answer(points)[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdHead(Head):
+    """For pairs: two rows are the same if their distance is at most `threshold`. None if learnt from triplets."""
+
+    title: ClassVar[str] = "a threshold on the distance"
+    threshold: float | None

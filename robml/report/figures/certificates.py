@@ -1,0 +1,92 @@
+"""The bounds of a run: first the certificate on each method's error, then every bound by its theorem."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from robml.report.answer import error_certificates
+from robml.report.figures.curves import (
+    Legend,
+    Styles,
+    averages,
+    draw_constants,
+    draw_methods,
+    noise_setting,
+    panel_size,
+)
+from robml.report.figures.style import as_points, finish, line_styles
+from robml.report.names import PAPERS, bound_title
+from robml.report.results import Results
+from robml.text import for_figure
+
+LARGEST_POWER = 6.0  # a larger ratio is drawn here
+
+
+def bounds(results: Results, dataset: str) -> Figure:
+    table = results.bounds[results.bounds["dataset"] == dataset]
+    valid = table[table["status"] != "assumption_unmet"]
+    # A constant answer has a clipped triplet loss of 0, so those bounds are always vacuous, and have no ratio.
+    valid = valid[valid["baseline"] != 0]
+    reference = valid[["baseline", "trivial"]].min(axis=1)
+    valid = valid.assign(power=(valid["log10_value"] - np.log10(reference)).clip(upper=LARGEST_POWER))
+    order = list(valid.groupby("bound")["power"].median().sort_values().index)
+    dims = list(dict.fromkeys([results.dims[0], results.dims[-1]]))
+    heights = [min(panel_size(results)[1], 2.9), 0.7 + 0.27 * max(len(order), 2)]
+    figure = Figure(figsize=(8.2, sum(heights) + 1.1), layout="constrained")
+    rows = figure.add_gridspec(2, 1, height_ratios=heights)
+    upper = figure.add_subfigure(rows[0])
+    lower = figure.add_subfigure(rows[1])
+    styles = line_styles(results.methods)
+    legend = Legend()
+    _certified_errors(upper.add_subplot(), results, dataset, styles, legend)
+    for axes, dim in zip(lower.subplots(1, len(dims), sharey=True, sharex=True, squeeze=False)[0], dims, strict=True):
+        _by_theorem(axes, valid[valid["noise_dim"] == dim], order, results, styles)
+        axes.set_title("All bounds" if results.dims == [0] else f"All bounds, at {dim} noise columns")
+    unmet = table["bound"].nunique() - table.loc[table["status"] != "assumption_unmet", "bound"].nunique()
+    caption = f"At δ = {results.config['bounds']['delta']:g}. Above, means over the splits; below, medians. "
+    caption += f"In the shaded part a bound is vacuous. {PAPERS}"
+    if unmet:
+        caption += f" {unmet} bounds are no guarantee here, as an assumption is unmet."
+    return finish(figure, caption + noise_setting(results), legend)
+
+
+def _certified_errors(axes: Axes, results: Results, dataset: str, styles: Styles, legend: Legend) -> None:
+    rows = error_certificates(results, dataset)
+    rows = rows[rows["status"] != "assumption_unmet"]
+    axes.set_title(
+        f"{for_figure(dataset)}: the certificate on each method's error, from held-out {results.data[dataset]['unit']}"
+    )
+    if rows.empty:
+        axes.set_axis_off()
+        axes.text(0.5, 0.5, "no guarantee: an assumption is unmet", ha="center", va="center", transform=axes.transAxes)
+        return
+    draw_methods(axes, averages(rows, "value", "mean"), results, styles, legend, "certified error")
+    draw_constants(axes, results, dataset, legend, of_error=True)
+
+
+def _by_theorem(axes: Axes, rows: pd.DataFrame, order: list[str], results: Results, styles: Styles) -> None:
+    for place, method in enumerate(results.methods):
+        powers = rows[rows["method"] == method].groupby("bound")["power"].median().reindex(order)
+        offset = 0.6 * (place - (len(results.methods) - 1) / 2) / len(results.methods)
+        axes.plot(powers, np.arange(len(order)) + offset, **as_points(styles[method]))
+    axes.set_yticks(range(len(order)), [for_figure(bound_title(name)) for name in order])
+    # Ratios near 1 matter most, so they get the most room.
+    axes.set_xscale("symlog", linthresh=1.0, linscale=0.7)
+    ticks = {
+        -2.0: "0.01",
+        -1.0: "0.1",
+        np.log10(0.3): "0.3",
+        0.0: "1",
+        np.log10(3): "3",
+        1.0: "10",
+        2.0: "100",
+        LARGEST_POWER: "≥10⁶",
+    }
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set_xticks([], minor=True)
+    axes.axvspan(0, 2 * LARGEST_POWER, color="black", alpha=0.06, linewidth=0)
+    axes.axvline(0, color="black", linewidth=0.8)
+    least = min(-1.1, rows["power"].min() - 0.1) if len(rows) else -1.1
+    axes.set(xlim=(least, 1.3 * LARGEST_POWER), ylim=(max(len(order), 1) - 0.5, -0.5))
+    axes.set_xlabel("bound ÷ a constant answer's loss")

@@ -1,0 +1,314 @@
+"""report.html: one file that works offline. The template escapes every value."""
+
+import base64
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+import yaml
+
+from robml import __version__
+from robml.folder import REPORT_PAGE, write_text
+from robml.ownership import is_ours
+from robml.report.answer import number, sentences, standings
+from robml.report.claims import claims
+from robml.report.names import PAPERS, STATUSES, bound_title
+from robml.report.overview import warning_lines
+from robml.report.results import Results
+from robml.report.summaries import comparisons, summary
+from robml.text import for_terminal
+
+MAX_ROWS = 400
+MAX_COLUMNS = 15
+MAX_CLASSES = 20
+
+
+class Listing(NamedTuple):
+    """A table of the page."""
+
+    caption: str
+    heading: list[str]
+    rows: list[list[Any]]
+    left_out: int = 0
+
+
+def _listing(caption: str, table: pd.DataFrame, names: dict[str, str]) -> Listing | None:
+    shown = table[[name for name in names if name in table]]
+    if shown.empty:
+        return None
+    rows = [list(row) for row in shown.head(MAX_ROWS).itertuples(index=False)]
+    return Listing(caption, [names[name] for name in shown], rows, max(len(shown) - MAX_ROWS, 0))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else number(value)
+    return for_terminal(str(value))
+
+
+def _figures(results: Results, *stems: str) -> list[dict[str, str]]:
+    paths = [path for stem in stems for path in sorted(results.folder.glob(f"{stem}*.png")) if is_ours(path)]
+    return [{"name": path.stem, "data": base64.b64encode(path.read_bytes()).decode()} for path in paths]
+
+
+def write_page(results: Results) -> Path:
+    """It shows the figures that the folder holds, so draw them first."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("robml.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["shown"] = _shown
+    content = _study(results) if results.study else _experiment(results)
+    config = {key: value for key, value in results.config.items() if value is not None}
+    page = environment.get_template("page.html").render(
+        name=results.config["name"],
+        version=__version__,
+        config=yaml.safe_dump(_without_nones(config), sort_keys=False, allow_unicode=True, default_flow_style=None),
+        versions=results.manifest.get("versions", {}),
+        data_hash=results.manifest.get("data_hash"),
+        trials=results.manifest.get("trials", {}),
+        **content,
+    )
+    path = results.folder / REPORT_PAGE
+    write_text(path, page)
+    return path
+
+
+def _without_nones(config: dict[str, Any]) -> dict[str, Any]:
+    """A config that runs as it is. A method's own arguments keep a None, which may differ from their default."""
+    own = ("name", "standardize", "classifier", "tune", "arguments")
+    if "methods" in config:
+        config["methods"] = [
+            {key: value for key, value in method.items() if key not in own or value not in (None, {})}
+            for method in config["methods"]
+        ]
+        config["dataset"] = [
+            {key: value for key, value in table.items() if value is not None and (value != [] or key == "drop")}
+            for table in config["dataset"]
+        ]
+    if config.get("conventions"):
+        del config["standardize"]
+        config["noise"] = {key: value for key, value in config["noise"].items() if key != "kind"}
+    return config
+
+
+def _study(results: Results) -> dict[str, Any]:
+    tables = {name: results.table(name) for name in results.tables}
+    listings = [
+        _listing(f"{name}.csv", table, {column: column.replace("_", " ") for column in table})
+        for name, table in tables.items()
+    ]
+    return {
+        "answers": [
+            [f"This is the study {results.study}, which tests the theory. It compares no methods on a table of yours."]
+        ],
+        "cautions": [],
+        "sections": [{"title": "Results", "figures": _figures(results, str(results.study)), "tables": listings}],
+    }
+
+
+def _experiment(results: Results) -> dict[str, Any]:
+    means = summary(results)
+    compared = comparisons(results)
+    verdicts = claims(results)
+    place = {"dataset": "table"} if len(results.data) > 1 else {}
+    place |= {"convention": "convention"} | ({} if results.dims == [0] else {"noise_dim": "noise columns"})
+    title = results.score.title
+    answers = []
+    if results.config["conventions"]:
+        counts = ", ".join(
+            f"{count} {name.replace('_', ' ')}" for name, count in Counter(verdicts["verdict"]).most_common()
+        )
+        answers.append(
+            [f"The claims were judged under {len(results.conventions)} conventions: {counts or 'none applies'}."]
+        )
+    else:
+        for name in results.data:
+            dims = dict.fromkeys([results.dims[0], results.dims[-1]])
+            answers += [sentences(results, standings(results, means, name, dim), compared, name, dim) for dim in dims]
+    keys = [*results.panel, "noise_dim", "method"]
+    others = {f"test_{name}": name.replace("_", " ") for name in results.score_names[1:]}
+    means = means.join(results.trials.groupby(keys)[list(others)].mean(), on=keys) if others else means
+    interval = {"ci_low": "95% from", "ci_high": "to"}
+    direction = "Higher" if results.score.higher_is_better else "Lower"
+    failed = results.trials[results.trials["status"] != "ok"].groupby(["method", "reason"]).size().reset_index(name="n")
+    sections = [
+        {
+            "title": "Scores",
+            "figures": _figures(results, "errors"),
+            "tables": [
+                _listing(
+                    f"Mean test {title}. {direction} is better. Click a heading to sort.",
+                    means,
+                    place
+                    | {"method": "method", "mean": title}
+                    | interval
+                    | others
+                    | {"n": "splits", "failed": "failed"},
+                )
+            ],
+        },
+        {
+            "title": "Paired tests",
+            "text": [
+                f"The difference is A's {title} minus B's, on the same test rows. A Holm-adjusted p under 0.05 is "
+                "significant."
+            ],
+            "tables": [
+                _listing(
+                    "Every pair of methods",
+                    compared,
+                    place
+                    | {"method_a": "A", "method_b": "B", "difference": "difference"}
+                    | interval
+                    | {"p_value": "p", "p_holm": "Holm's p", "better": "ahead"},
+                )
+            ],
+        },
+        {
+            "title": "Claims",
+            "text": ["Verma & Branson's experimental claims, each judged by a paired interval at the most noise."],
+            "figures": _figures(results, "claims"),
+            "tables": [
+                _listing(
+                    "Verdicts",
+                    verdicts,
+                    {
+                        "claim": "claim",
+                        "dataset": "table",
+                        "convention": "convention",
+                        "verdict": "verdict",
+                        "effect": "effect",
+                    }
+                    | interval,
+                )
+            ],
+        },
+        {
+            "title": "Bounds",
+            "text": [
+                "A bound is an upper limit on a loss for new rows. It holds for one split's fit, except with a "
+                f"chance of {results.config['bounds']['delta']:g}. {PAPERS}"
+            ],
+            "terms": STATUSES,
+            "figures": _figures(results, "bounds"),
+            "tables": [_bounds(results, place)],
+        },
+        {
+            "title": "Kept columns",
+            "figures": _figures(results, "columns", "matrices"),
+            "tables": [_columns(results, place)],
+        },
+        {"title": "Confusion matrices", "tables": _confusions(results)},
+        {"title": "How the table was read", "tables": [_reading(results, name) for name in results.data]},
+        {
+            "title": "Failures and warnings",
+            "text": warning_lines(results) or (["No trial failed or warned."] if failed.empty else []),
+            "tables": [_listing("Failed trials", failed, {"method": "method", "n": "trials", "reason": "reason"})],
+            "always": True,
+        },
+    ]
+    cautions = [text for data in results.data.values() for text in data["warnings"] if "too good" in text]
+    return {"answers": answers, "cautions": cautions, "sections": sections}
+
+
+def _bounds(results: Results, place: dict[str, str]) -> Listing | None:
+    table = results.bounds[results.bounds["noise_dim"].isin([results.dims[0], results.dims[-1]])]
+    rows = []
+    for (dataset, dim, bound, method), part in table.groupby(["dataset", "noise_dim", "bound", "method"]):
+        counts = part["status"].value_counts()
+        unmet = part[part["status"] == "assumption_unmet"]
+        power = part.loc[part["status"] != "assumption_unmet", "log10_value"].median()
+        rows.append(
+            {
+                "dataset": dataset,
+                "noise_dim": dim,
+                "bound": bound_title(bound),
+                "name": bound,
+                "method": method,
+                "value": 10.0 ** min(power, 300.0),
+                "baseline": part["baseline"].mean(),
+                "status": ", ".join(f"{count} {status}" for status, count in counts.items()),
+                "note": unmet["note"].iloc[0] if len(unmet) else "",
+                "rank": (-counts.get("informative", 0), len(unmet)),
+            }
+        )
+    names = {
+        "bound": "bound",
+        "method": "method",
+        "value": "median",
+        "baseline": "constant answer",
+        "status": "splits",
+        "note": "note",
+        "name": "in bounds.csv",
+    }
+    return _listing(
+        "The informative ones first", pd.DataFrame(sorted(rows, key=lambda row: row["rank"])), place | names
+    )
+
+
+def _columns(results: Results, place: dict[str, str]) -> Listing | None:
+    if "columns" not in results.tables:
+        return None
+    table = results.table("columns")
+    table = (
+        table[(table["noise_dim"] == results.dims[-1]) & (table["frequency"] > 0)]
+        .groupby(["dataset", "method"])
+        .head(MAX_COLUMNS)
+    )
+    names = {"method": "method", "column": "column", "frequency": "share of splits", "weight": "share of the metric"}
+    return _listing(f"Each method's {MAX_COLUMNS} heaviest columns", table, place | names)
+
+
+def _confusions(results: Results) -> list[Listing | None]:
+    if "predictions" not in results.tables or results.score.task != "classification":
+        return []
+    table = results.table("predictions")
+    listings: list[Listing | None] = []
+    for (*panel, method), part in table[table["noise_dim"] == results.dims[-1]].groupby([*results.panel, "method"]):
+        where = ", ".join(panel) + (f" with {results.dims[-1]} noise columns" if results.dims[-1] else "")
+        classes = sorted({*part["label"], *part["prediction"]})
+        if len(classes) > MAX_CLASSES:
+            wrong = (
+                part[part["label"] != part["prediction"]]
+                .value_counts(["label", "prediction"])
+                .head(MAX_CLASSES)
+                .reset_index()
+            )
+            names = {"label": "true class", "prediction": "predicted", "count": "rows"}
+            listings.append(_listing(f"{method} on {where}: the commonest mistakes, over all splits", wrong, names))
+        else:
+            counts = pd.crosstab(part["label"], part["prediction"]).reindex(
+                index=classes, columns=classes, fill_value=0
+            )
+            rows = [[name, *row] for name, row in zip(classes, counts.to_numpy().tolist(), strict=True)]
+            listings.append(
+                Listing(f"{method} on {where}: test rows over all splits", ["true \\ predicted", *classes], rows)
+            )
+    return listings
+
+
+def _reading(results: Results, name: str) -> Listing:
+    data = results.data[name]
+    classes = data["classes"]
+    facts = {
+        "rows": data["rows"],
+        "features": f"{len(data['columns'])}: "
+        + ", ".join(data["columns"][:40])
+        + (", …" if len(data["columns"]) > 40 else ""),
+        "label": data.get("label"),
+        "classes": f"{len(classes)}: " + ", ".join(classes[:40]) if classes else "a numeric target",
+        "splits": (
+            f"{results.splitting(name)}: {data['n_train']} training, {data['n_validation']} validation and "
+            f"{data['n_test']} test rows"
+        ),
+        **data["layout"],
+    }
+    rows = [[key, str(value)] for key, value in facts.items() if value is not None]
+    return Listing(name, ["", ""], rows + [["note", note] for note in data["notes"]])
