@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAME...]"""
+"""python -m benchmarks [NAME...] [--data FOLDER]..."""
 
 import os
 import sys
@@ -8,9 +8,11 @@ os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL
 
 
 def main() -> None:
+    import argparse
     import warnings
+    from pathlib import Path
 
-    from benchmarks import convex, peers, runner, scale
+    from benchmarks import accuracy, convex, embeddings, large, peers, reading, release, runner, scale, suite, tuples
 
     warnings.simplefilter("ignore")
     suites = {
@@ -25,10 +27,32 @@ def main() -> None:
         "letter": scale.letter,
         "workers": runner.two_workers,
         "overhead": runner.overhead,
+        "reading": reading.delimited,
+        "accuracy": accuracy.classifiers,
+        "regression": accuracy.regressors,
+        "noise": accuracy.noise,
+        "tuples": tuples.against_metric_learn,
+        "million_pairs": tuples.million,
+        "banking": embeddings.banking,
+        "nca": large.against_scikit_learn,
+        "million": large.million,
+        "sparse_rows": large.sparse_rows,
+        "search": large.search,
+        "threads": large.threads,
+        "parquet": large.parquet,
+        "startup": large.startup,
+        "itml_classes": release.itml,
+        "triplets_release": release.triplets,
+        "main": release.main_job,
     }
-    if unknown := set(sys.argv[1:]) - set(suites):
+    parser = argparse.ArgumentParser(description=suite.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(suites))
+    parser.add_argument("--data", action="append", default=[], type=Path, metavar="FOLDER")
+    given = parser.parse_args()
+    suite.FOLDERS.extend(given.data)
+    if unknown := set(given.names) - set(suites):
         sys.exit(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(suites)}")
-    for name in sys.argv[1:] or suites:
+    for name in given.names or suites:
         print(f"\n## {name}: {suites[name].__doc__}", flush=True)
         suites[name]()
 

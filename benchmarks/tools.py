@@ -1,14 +1,23 @@
 """Data, clocks and a judge that owes nothing to the learners."""
 
+import atexit
+import json
 import multiprocessing
+import shutil
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.stats import wilcoxon
 
 from robml.datasets.keys import open_table
 from robml.evaluation.splitters import Rows
@@ -29,10 +38,10 @@ def synthetic(n_rows: int, n_features: int) -> tuple[Rows, Rows]:
     """Five overlapping Gaussian classes that differ in ten columns, and 2,000 test rows."""
     rng = np.random.default_rng(0)
     means = 1.2 * rng.standard_normal((5, 10))
-    codes = rng.integers(5, size=n_rows + 2000)
-    X = rng.standard_normal((len(codes), n_features))
-    X[:, :10] += means[codes]
-    return Rows(X[:n_rows], codes[:n_rows]), Rows(X[n_rows:], codes[n_rows:])
+    y = rng.integers(5, size=n_rows + 2000)
+    X = rng.standard_normal((len(y), n_features))
+    X[:, :10] += means[y]
+    return Rows(X[:n_rows], y[:n_rows]), Rows(X[n_rows:], y[n_rows:])
 
 
 def timed(work: Callable[..., Result], *arguments: Any, **keywords: Any) -> tuple[float, Result]:
@@ -86,3 +95,39 @@ def as_good(ours: float, theirs: float) -> bool:
 def verdict(what: str, ratio: float, target: float, counts: bool = True) -> None:
     outcome = "met" if ratio >= target and counts else "MISSED" if counts else "MISSED, as the result is worse"
     print(f"{what}: {ratio:.3g}×, target {target:g}×: {outcome}", flush=True)
+
+
+RELEASE = "6d107bb"
+
+
+@cache
+def release_folder() -> Path:
+    """The first release's source, from this clone's history."""
+    folder = Path(tempfile.mkdtemp(prefix="robml-release-"))
+    atexit.register(shutil.rmtree, folder)
+    archive = subprocess.check_output(
+        ["git", "archive", RELEASE, "robml", "configs", "data"], cwd=Path(__file__).parent.parent
+    )
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
+def in_both_releases(script: str) -> tuple[Any, Any]:
+    """The JSON that a script prints, under today's code and under the first release's."""
+    outputs = [
+        subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], cwd=root)
+        for root in (Path(__file__).parent.parent, release_folder())
+    ]
+    return json.loads(outputs[0]), json.loads(outputs[1])
+
+
+def reached(what: str, value: float, target: float, higher: bool = True) -> None:
+    is_met = value >= target if higher else value <= target
+    print(f"{what}: {value:.4g}, target {target:g}: {'met' if is_met else 'MISSED'}", flush=True)
+
+
+def paired(name: str, ours: Any, theirs: Any, higher: bool) -> str:
+    """Wins, losses and Wilcoxon's signed-rank test, over tables."""
+    gains = np.round((np.array(ours) - np.array(theirs)) * (1 if higher else -1), 10)
+    p = wilcoxon(gains).pvalue if gains.any() else 1.0
+    return f"against {name}: {np.sum(gains > 0)} wins, {np.sum(gains < 0)} losses, p = {p:.2g}"

@@ -166,7 +166,7 @@ class AutoMetric(ScalableLearner):
             self.choice_ = "nca"
             self.parts_ = {"nca": 1.0}
             self.candidate_losses_ = {}
-            start = minibatch_start(stream, self.n_components, rng)
+            start = minibatch_start(stream, self.n_components, self.normalize_, rng)
         else:
             rows = BatchDrawer(stream.labels, np.arange(n), rng)(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLASS)
             start = self._solve_sample(stream, rows, rng)
@@ -182,7 +182,7 @@ class AutoMetric(ScalableLearner):
         if len(classes) < 2 or not np.ptp(X, axis=0).any():
             self.choice_ = "nca"
             self.parts_ = {"nca": 1.0}
-            return minibatch_start(stream, self.n_components, rng)
+            return minibatch_start(stream, self.n_components, self.normalize_, rng)
         sample = prepare(X, classes, codes, True, False, getattr(self, "feature_names_in_", None), target)
         groups, times = (
             None if values is None else values[rows][sample.rows] for values in (stream.groups, stream.times)

@@ -28,8 +28,7 @@ from robml.learners.sample import (
 )
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.span import leading_directions
-from robml.numerics import Array
-from robml.numerics.memory import require_memory, total_memory
+from robml.numerics import Array, memory
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.embedding import Embedding
 
@@ -121,12 +120,14 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             check_count("n_components", self.n_components, 1, self._most_components(n_rows, n_features))
         self._check_arguments(n_features)
         what = f"{type(self).__name__} on {n_rows:,} rows and {n_features:,} columns"
-        if 8 * self._floats_needed(n_rows, n_features) > total_memory():
+        if 8 * self._floats_needed(n_rows, n_features) > memory.total_memory():
             fitting = bisect.bisect(
-                range(1, n_rows), total_memory() / 8, key=lambda n: self._floats_needed(n, n_features)
+                range(1, n_rows), memory.total_memory() / 8, key=lambda n: self._floats_needed(n, n_features)
             )
             advice = f"about {fitting:,} rows would fit" if fitting > 1 else "use fewer columns"
-            require_memory(self._floats_needed(n_rows, n_features), what, f"{advice}; NCA and SparseMetric need less")
+            memory.require_memory(
+                self._floats_needed(n_rows, n_features), what, f"{advice}; NCA and SparseMetric need less"
+            )
 
     def _most_components(self, n_rows: int, n_features: int) -> int:
         return n_features

@@ -10,8 +10,10 @@ import numpy as np
 import scipy.sparse
 
 from robml.numerics import Array
+from robml.numerics.threads import map_in_order
 
 LEAST_SHRINKAGE = 1e-3
+CHUNK_ROWS = 5000
 
 
 def class_means(X: Array, labels: Array) -> Array:
@@ -23,21 +25,30 @@ def class_means(X: Array, labels: Array) -> Array:
 def shrunk_discriminant(X: Array, labels: Array, floor: float = 0.0) -> Array:
     """Whiten by Ledoit and Wolf's covariance within classes, and weigh by the fourth root of that of the means.
 
-    X is centred. A `floor`, relative to the mean variance between classes, keeps the other directions faintly.
+    A `floor`, relative to the mean variance between classes, keeps the other directions faintly.
     """
     n, p = X.shape
     means = class_means(X, labels)
-    residuals = X - means[labels]
-    within = (residuals.T @ residuals).astype(np.float64) / n
+
+    def moments(start: int) -> tuple[Array, float]:
+        residuals = X[start : start + CHUNK_ROWS] - means[labels[start : start + CHUNK_ROWS]]
+        squares = np.einsum("ij,ij->i", residuals, residuals).astype(np.float64)
+        return (residuals.T @ residuals).astype(np.float64) / n, float(squares @ squares) / n
+
+    within = np.zeros((p, p))
+    fourth = 0.0
+    for scatter, power in map_in_order(moments, range(0, n, CHUNK_ROWS)):
+        within += scatter
+        fourth += power
     level = np.trace(within) / p
     # The share of the covariance's distance from a multiple of the identity that is sampling error.
-    squares = np.einsum("ij,ij->i", residuals, residuals).astype(np.float64)
-    error = (np.mean(squares**2) - np.vdot(within, within)) / n
+    error = (fourth - np.vdot(within, within)) / n
     shrinkage = np.clip(error / max(np.vdot(within, within) - p * level**2, 1e-300), LEAST_SHRINKAGE, 1.0)
     variances, axes = np.linalg.eigh(within)
     spread = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * level + 1e-9 * float(np.vdot(X, X)) / X.size
     whitening = (axes / np.sqrt(spread)).T
-    weighted = (means * np.sqrt(np.bincount(labels) / n)[:, None]) @ whitening.T
+    shares = np.bincount(labels) / n
+    weighted = ((means - shares @ means) * np.sqrt(shares)[:, None]) @ whitening.T
     between, directions = np.linalg.eigh(weighted.T @ weighted)
     rank = min(len(means) - 1, p)
     weights = np.maximum(between[::-1], 0) + floor * between[::-1][:rank].mean()

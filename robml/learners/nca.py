@@ -36,7 +36,8 @@ class NCA(ScalableLearner):
     Parameters
     ----------
     n_components : int, optional
-        The width of the output. For sparse rows or over 2,048 columns on a long table, the default is 128.
+        The width of the output. With minibatches the default is at most 128 for sparse rows and beyond 2,048
+        columns; with `normalize`, it is at most 128 or the number of classes.
     strength : float or "auto", default="auto"
         The pull towards L₀. "auto" is 10.
     normalize : bool, default=False
@@ -140,5 +141,5 @@ class NCA(ScalableLearner):
         return replace(found, point=found.point @ span.basis)
 
     def _solve_stream(self, stream: Stream, rng: np.random.Generator) -> Solution:
-        start = minibatch_start(stream, self.n_components, rng)
+        start = minibatch_start(stream, self.n_components, self.normalize, rng)
         return on_minibatches(stream, start, self.normalize, self._strength, int(self.max_iter), float(self.tol), rng)

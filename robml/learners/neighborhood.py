@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from robml.learners.solvers import lbfgs, minibatch
 from robml.learners.solvers.solution import Solution
 from robml.learners.stream import BATCH_ROWS, BatchDrawer, Stream
 from robml.numerics import Array
+from robml.numerics.threads import map_in_order
 from robml.predictors.embedding import on_sphere
 
 STRENGTH = 10.0
@@ -25,9 +27,12 @@ DISCRIMINANT_COLUMNS = 2048
 DISCRIMINANT_ENTRIES = 10_000_000
 DISCRIMINANT_FLOOR = 0.01
 WIDE_COMPONENTS = 128
-RATE = 0.05  # Adam's, as a share of a typical entry of L
+# On the sphere the scale is fixed and broad, so that fewer neighbours tell as much.
+SPHERE_BATCH_ROWS = 500
+RATE = 0.07  # Adam's, as a share of a typical entry of L
 HELD_OUT_SHARE = 10  # one part in ten
 HELD_OUT_BATCHES = 4
+HELD_OUT_NOISE = 5  # a held-out loss is noisy, so it must gain this many tolerances
 
 
 class NeighborhoodLoss:
@@ -85,16 +90,15 @@ def on_all_pairs(
     return lbfgs.minimize(objective, start, max_iter, tol, floor=0.1)
 
 
-def minibatch_start(stream: Stream, n_components: int | None, rng: np.random.Generator) -> Array:
+def minibatch_start(stream: Stream, n_components: int | None, normalize: bool, rng: np.random.Generator) -> Array:
     """The shrunk discriminant; or, for sparse or very wide rows, the directions of the class means and random ones."""
     n, p = stream.X.shape
     everything = BatchDrawer(stream.labels, np.arange(n), rng)
     if not stream.is_sparse and p <= DISCRIMINANT_COLUMNS:
         rows = everything(max(DISCRIMINANT_ENTRIES // p, 5 * p))
         X = stream.read(rows)
-        X -= X.mean(axis=0)
         L = shrunk_discriminant(X, np.unique(stream.labels[rows], return_inverse=True)[1], DISCRIMINANT_FLOOR)
-        return L[: n_components or p]
+        return L[: n_components or (max(WIDE_COMPONENTS, stream.labels.max()) if normalize else p)]
     width = n_components or min(p, WIDE_COMPONENTS)
     rows = everything(100_000 if stream.is_sparse else max(DISCRIMINANT_ENTRIES // p, BATCH_ROWS))
     X = stream.read(rows)
@@ -122,9 +126,8 @@ def on_minibatches(
     X, loss = held_out[0]
     Z = X @ origin
     unit = math.sqrt(START_VARIANCE / max(float(Z.var(axis=0).sum()), 1e-30))
-    origin *= min(
-        (unit * 1.5**power for power in range(1 if normalize else 7)), key=lambda factor: loss.value(Z * factor)
-    )
+    factors = unit * 1.5 ** np.arange(1 if normalize else 8)
+    origin *= factors[np.argmin(list(map_in_order(lambda factor: loss.value(Z * factor), factors.tolist())))]
     pull = strength / len(train)
 
     def objective(columns: Array, rows: Array) -> tuple[float, Array]:
@@ -135,12 +138,12 @@ def on_minibatches(
     found = minibatch.minimize(
         objective,
         origin,
-        draw=BatchDrawer(stream.labels, train, rng),
+        draw=partial(BatchDrawer(stream.labels, train, rng), SPHERE_BATCH_ROWS if normalize else BATCH_ROWS),
         held_out=held_out,
         held_out_loss=lambda columns, batch: batch[1].value(batch[0] @ columns),
         rate=RATE * float(np.sqrt(np.mean(origin**2))),
         max_iter=max_iter,
-        tol=tol,
+        tol=HELD_OUT_NOISE * tol,
     )
     return replace(found, point=found.point.T.astype(np.float64))
 
@@ -153,6 +156,9 @@ def _hold_out(stream: Stream, rng: np.random.Generator) -> tuple[Array, Array]:
         if stream.labels.max() < 5 * HELD_OUT_SHARE:
             return everything, everything
         groups = stream.labels
+    if groups is None and stream.times is None and len(everything) > HELD_OUT_SHARE * BATCH_ROWS:
+        is_held = rng.random(len(everything)) < 1 / HELD_OUT_SHARE
+        return everything[~is_held], everything[is_held]
     folds = inner_folds(stream.labels, groups, stream.times, HELD_OUT_SHARE, rng)
     if not folds:
         return everything, everything

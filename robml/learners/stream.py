@@ -9,10 +9,13 @@ import scipy.sparse
 
 from robml.learners.sample import column_scales, varying_columns
 from robml.numerics import Array
+from robml.numerics.threads import map_in_order
 
 BATCH_ROWS = 1000
 ROWS_PER_CLASS = 8  # at least, in a batch
 STATISTICS_ENTRIES = 4_000_000
+STATISTICS_ROWS = 5000
+CHUNK_ROWS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +41,16 @@ class Stream:
             scale = peak if standardize else np.full(p, peak.max())
             varying = peak > 0
         else:
-            some = X[np.sort(rng.permutation(n)[: max(STATISTICS_ENTRIES // p, 2000)])].astype(np.float64)
+            some = X[np.sort(rng.choice(n, min(n, STATISTICS_ROWS), replace=False))].astype(np.float64)
             varying = varying_columns(some)
             mean = some.mean(axis=0)
             some -= mean
             scale = column_scales(some)
+            # A column that is constant in the sample may still vary in a few rows, as a rare category does.
+            for j in np.flatnonzero(~varying) if n > STATISTICS_ROWS else []:
+                if varying_columns(column := X[:, [j]].astype(np.float64))[0]:
+                    varying[j] = True
+                    scale[j] = np.ptp(column)
             scale = scale if standardize else np.full(p, np.sqrt(np.mean((scale * varying) ** 2)))
         if not varying.any():
             raise ValueError("all rows of X are identical, so no metric can tell the classes apart")
@@ -54,6 +62,8 @@ class Stream:
 
     def read(self, rows: Array) -> Any:
         """Those rows, scaled, in single precision."""
+        if len(rows) > CHUNK_ROWS and not self.is_sparse:
+            return np.concatenate(list(map_in_order(self.read, np.array_split(rows, -(-len(rows) // CHUNK_ROWS)))))
         X = self.X[rows]
         if self.is_sparse:
             values = (X.data * self.inverse_scale[X.indices]).astype(np.float32)
@@ -74,7 +84,8 @@ class BatchDrawer:
 
     @cached_property
     def _by_class(self) -> list[Array]:
-        ordered = self.rows[np.argsort(self.labels[self.rows], kind="stable")]
+        labels = self.labels[self.rows]
+        ordered = self.rows[np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")]  # by radix
         return np.split(ordered, np.flatnonzero(np.diff(self.labels[ordered])) + 1)
 
     def __call__(self, size: int = BATCH_ROWS, per_class: int = ROWS_PER_CLASS) -> Array:

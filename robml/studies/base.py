@@ -59,7 +59,7 @@ class StudyPlan:
         outputs = ((task, output) for task, output in finished if not isinstance(output, Failure))
         measured = pd.DataFrame([task.labels | row for task, output in outputs for row in output["rows"]])
         for table, frame in self.config.summarize(measured).items() if len(measured) else []:
-            yield from ((table, row) for row in frame.to_dict("outputs"))
+            yield from ((table, row) for row in frame.to_dict("records"))
 
     def manifest(self) -> dict[str, Any]:
         return {"study": self.config.study}

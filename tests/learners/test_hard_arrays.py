@@ -100,6 +100,8 @@ def test_fits_without_a_warning(learner, X, y):
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_a_class_smaller_than_k(learner, size):
     X, y = IRIS[0][: 100 + size], IRIS[1][: 100 + size]
+    if learner is robml.LocalMetric:
+        learner = robml.LMNN  # which it fits first
     if learner is not robml.LMNN:
         assert np.isfinite(learner().fit(X, y).components_).all()
         return
@@ -133,7 +135,7 @@ def test_far_apart_classes_do_not_collapse(learner):
         (IRIS[0], changed(IRIS[1], 7, np.nan), "missing label.*row 7"),
         (IRIS[0], changed(IRIS[1], 7, None), "missing label.*row 7"),
         (IRIS[0], ["a", "b"] * 74 + ["a", float("nan")], "missing label.*row 149"),
-        (scipy.sparse.csr_array(IRIS[0]), IRIS[1], "sparse.*toarray"),
+        (IRIS[0].reshape(75, 2, 4), IRIS[1][::2], "FromPairs"),
         (IRIS[0], IRIS[1][1:], "inconsistent numbers"),
         (IRIS[0][:, 0], IRIS[1], "2D array"),
     ],
@@ -142,6 +144,15 @@ def test_far_apart_classes_do_not_collapse(learner):
 def test_refused_at_fit(learner, X, y, message):
     with pytest.raises(ValueError, match=message):
         learner().fit(X, y)
+
+
+def test_sparse_rows_give_the_same_or_are_refused(learner):
+    if learner in (robml.NCA, robml.AutoMetric):
+        sparse = scipy.sparse.csr_array(IRIS[0])
+        assert np.array_equal(odd_rows(learner(), sparse, IRIS[1]), odd_rows(learner(), *IRIS))
+        return
+    with pytest.raises(ValueError, match=r"sparse.*toarray"):
+        learner().fit(scipy.sparse.csr_array(IRIS[0]), IRIS[1])
 
 
 def test_refused_at_transform(learner):
@@ -163,6 +174,7 @@ def test_refitting_cloning_and_numpy_scalars(learner):
         assert estimator.get_params() == learner().get_params()
 
 
+@pytest.mark.parametrize("learner", [learner for learner in LEARNERS if hasattr(learner(), "max_iter")])
 def test_an_iteration_limit_is_reported(learner):
     with pytest.warns(ConvergenceWarning, match="iteration limit"):
         assert not learner(max_iter=1).fit(*WINE).converged_
@@ -174,10 +186,11 @@ def test_a_fit_too_large_for_memory_is_refused(learner, monkeypatch):
         learner().fit(*WINE)
 
 
-def test_n_components():
-    frame = robml.LMNN(n_components=2).set_output(transform="pandas").fit_transform(*WINE)
-    assert list(frame.columns) == ["lmnn0", "lmnn1"]
-    assert np.array_equal(frame, robml.LMNN(n_components=2).fit_transform(*WINE))
+def test_n_components(learner):
+    frame = learner(n_components=2).set_output(transform="pandas").fit_transform(*WINE)
+    assert list(frame.columns) == [f"{learner.__name__.lower()}{j}" for j in range(2)]
+    assert np.array_equal(frame, learner(n_components=2).fit_transform(*WINE))
+    assert np.mean(odd_rows(learner(n_components=2), *WINE) != WINE[1][1::2]) < 0.2
     for count in (0, 14):
         with pytest.raises(ValueError, match=r"n_components.*1 to 13"):
-            robml.LMNN(n_components=count).fit(*WINE)
+            learner(n_components=count).fit(*WINE)

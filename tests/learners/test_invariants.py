@@ -84,7 +84,7 @@ def test_scikit_learn_checks(algorithm):
 def test_grid_search_with_pandas_output(learner):
     frame = load_wine(as_frame=True).data
     pipeline = make_pipeline(learner(), KNeighborsClassifier(3)).set_output(transform="pandas")
-    search = GridSearchCV(pipeline, {f"{learner.__name__.lower()}__strength": [0.01, 0.02]}, cv=2, error_score="raise")
+    search = GridSearchCV(pipeline, {f"{learner.__name__.lower()}__n_components": [4, 13]}, cv=2, error_score="raise")
     fitted = search.fit(frame, WINE[1]).best_estimator_[0]
     assert search.best_score_ > 0.85
     assert list(fitted.feature_names_in_) == list(frame.columns)

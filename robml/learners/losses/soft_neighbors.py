@@ -78,28 +78,40 @@ class SoftNeighborLogLoss(BlockLoss):
 
 
 @compiled
-def _log_losses(odds: Array, nearest: Array, start: int, labels: Array, counted: Array) -> float:
+def _log_losses(values: Array, nearest: Array, start: int, labels: Array, counted: Array) -> float:
     share = 1.0 / len(labels)
     total = 0.0
-    for i in range(len(odds)):
-        row = odds[i]
+    odds = np.empty_like(values[0])
+    for i in range(len(values)):
+        row = values[i]
+        if not counted[start + i]:
+            row[:] = 0.0
+            continue
         own = labels[start + i]
         least = nearest[i]
         for j in range(row.size):
-            row[j] = _decay(row[j] - least)
-        row[start + i] = 0.0
-        everyone = 0.0
+            odds[j] = _decay(row[j] - least)
+        odds[start + i] = 0.0
+        rivals = 0.0
         same = 0.0
         for j in range(row.size):
-            everyone += row[j]
-            same += row[j] if labels[j] == own else 0.0
-        if not counted[start + i]:
-            same = everyone
-        total += np.log(everyone / same)
+            rivals += 0.0 if labels[j] == own else odds[j]
+            same += odds[j] if labels[j] == own else 0.0
+        lag = 0.0
+        if same < 1e-8:
+            # Behind a much nearer rival the odds of the row's own class would vanish, so they get their own origin.
+            lag = row[labels == own].min() - least
+            same = 0.0
+            for j in range(row.size):
+                if labels[j] == own and j != start + i:
+                    odds[j] = _decay(row[j] - least - lag)
+                    same += odds[j]
+        everyone = rivals + same * np.exp(-lag)
+        total += np.log(everyone / same) + lag
         across = -share / everyone
-        within = share / same + across
+        within = share * rivals / (everyone * same)
         for j in range(row.size):
-            row[j] *= within if labels[j] == own else across
+            row[j] = odds[j] * (within if labels[j] == own else across)
     return total * share
 
 

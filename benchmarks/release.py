@@ -1,0 +1,68 @@
+"""Today's code against the first release's."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.tools import DATASETS, as_good, in_both_releases, release_folder, verdict
+
+FIT = """
+import json, time, numpy as np, robml
+rng = np.random.default_rng(0)
+y = np.arange({n}) % {classes}
+X = rng.standard_normal(({n}, {p}))
+X[:, :10] += 1.2 * rng.standard_normal(({classes}, 10))[y]
+robml.{learner}.fit(X[:, :12][y < 3][:30], y[y < 3][:30])
+started = time.perf_counter()
+fit = robml.{learner}.fit(X, y)
+print(json.dumps([time.perf_counter() - started, fit.objective_, fit.converged_]))
+"""
+
+
+def itml() -> None:
+    """ITML with many classes. The release is stopped after 20 sweeps on the larger table, so that ratio is a floor"""
+    for n, p, classes, limit in ((300, 20, 30, 5000), (2500, 384, 77, 20)):
+        learner = f"ITML(max_iter=5000 if hasattr(robml, 'NCA') else {limit})"
+        ours, theirs = in_both_releases(FIT.format(n=n, p=p, classes=classes, learner=learner))
+        verdict(
+            f"{n} × {p}, {classes} classes: {ours[0]:.2f} s against {theirs[0]:.1f} s", theirs[0] / ours[0], 20, ours[2]
+        )
+
+
+def triplets() -> None:
+    """TripletMetric, to the same duality gap"""
+    for n, p in ((2000, 20), (300, 200)):
+        ours, theirs = in_both_releases(FIT.format(n=n, p=p, classes=5, learner="TripletMetric()"))
+        verdict(
+            f"{n} × {p}: {ours[0]:.1f} s against {theirs[0]:.1f} s",
+            theirs[0] / ours[0],
+            5,
+            ours[2] and as_good(ours[1], theirs[1]),
+        )
+
+
+def main_job() -> None:
+    """the three noise configs on four splits, with two workers"""
+    totals = []
+    for root in (Path(__file__).parent.parent, release_folder()):
+        with tempfile.TemporaryDirectory() as folder:
+
+            def run(name: str, repeats: int, root: Path = root, folder: str = folder) -> Path:
+                out = Path(folder, f"{name}{repeats}")
+                line = [sys.executable, "-m", "robml", "run", f"{name}_noise", "--set", f"splits.repeats={repeats}"]
+                subprocess.run([*line, "--jobs", "2", "--out", out], cwd=root, check=True, capture_output=True)
+                return out
+
+            run("iris", 1)  # compiles
+            outs = [run(name, 4) for name in DATASETS]
+            totals.append(sum(json.loads((out / "run.json").read_text())["seconds"]["wall"] for out in outs))
+            rows = pd.concat(pd.read_csv(out / "results.csv") for out in outs).groupby("method")
+            print(
+                rows.agg(seconds=("fit_seconds", "sum"), error=("test_error", "mean")).round(3).T.to_string(),
+                flush=True,
+            )
+    verdict(f"{totals[0]:.0f} s against {totals[1]:.0f} s", totals[1] / totals[0], 2)
