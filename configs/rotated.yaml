@@ -7,3 +7,4 @@ methods:
   - {name: sparse, algorithm: sparse}
   - {name: lmnn, algorithm: lmnn}
   - {name: low_rank, algorithm: pair, regularizer: trace, tol: 0.01, tune: {strength: [0.03, 0.1, 0.3]}}
+  - {name: auto, algorithm: auto}

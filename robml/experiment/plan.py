@@ -186,6 +186,7 @@ class ExperimentPlan:
                     function=run_trial,
                     arguments=(draw, recipe, with_matrix),
                     fits=fits[recipe],
+                    affinity=draw,
                 )
 
     def columns(self) -> dict[str, list[str]]:

@@ -24,11 +24,12 @@ from robml.experiment.classes import ClassSource
 from robml.experiment.config.keys import BoundOptions
 from robml.experiment.execution.tasks import TaskOutput
 from robml.experiment.methods import Recipe
+from robml.learners.base import MetricLearner
 from robml.learners.importance import column_importances
 from robml.model.training import Fit, Training, train
 from robml.numerics import Array
 from robml.numerics.search import FaissIndex
-from robml.numerics.seeds import plain, rng_for, seed_for
+from robml.numerics.seeds import digest, plain, rng_for, seed_for
 from robml.rows import BoundRow, MatrixRow, ResampleRow, TrialRow, as_columns
 
 MAX_MATRIX_COLUMNS = 300
@@ -36,6 +37,7 @@ MAX_MATRIX_COLUMNS = 300
 MAX_LISTED_COLUMNS = 2000
 # Leave-one-out costs as much as a search for every training row.
 MAX_LEFT_OUT_ROWS = 50_000
+MAX_SHARED_ROWS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +111,22 @@ class Shared:
     search: str = "exact"
     _last: tuple[Draw, Parts] | None = field(default=None, repr=False)
 
+    # Fits on the last draw that two methods may share, as a plain learner and its grid's strength of 0 do.
+    fits: dict[str, Fit] = field(default_factory=dict, repr=False)
+
+    def fit_key(self, recipe: Recipe, estimator: Any, k: int, parts: Parts) -> str:
+        """Empty unless it is one of robml's own fits on the last draw, which no other fit could have started."""
+        is_shared = self._last is not None and parts is self._last[1] and len(parts.train.y) <= MAX_SHARED_ROWS
+        if not is_shared or recipe.source.version or getattr(estimator, "strength", None) != 0:
+            return ""
+        arguments = {
+            name: float(value) if type(value) is int else value for name, value in estimator.get_params().items()
+        }
+        return digest(recipe.algorithm, arguments, recipe.classifier, k)
+
     def parts(self, draw: Draw) -> Parts:
         if self._last is None or self._last[0] != draw:
+            self.fits.clear()
             self._last = None  # so that two splits are never in memory together
             self._last = draw, draw_parts(self.datasets[draw.dataset], draw)
         return self._last[1]
@@ -132,14 +148,26 @@ def fit_best(shared: Shared, recipe: Recipe, draw: Draw, parts: Parts) -> tuple[
     best = None
     least = np.inf
     seconds = 0.0
-    for choice in recipe.candidates():
-        first = train(partial(recipe.build, choice, seed), training, recipe.classifier, ks[0], shared.search)
+    path: dict[str, Any] = {}
+
+    def build(choice: dict[str, Any]) -> Any:
+        estimator = recipe.build(choice, seed)
+        # Other heads refit on parts of the rows, and a path is for one set of rows.
+        follows = isinstance(estimator, MetricLearner) and recipe.classifier == "knn"
+        return estimator.following(path) if follows else estimator
+
+    # Backwards, so that a grid of rising strengths is followed from the strongest, which wins ties and starts afresh.
+    for choice in reversed(recipe.candidates()):
+        key = shared.fit_key(recipe, build(choice), ks[0], parts)
+        first = shared.fits.get(key) or train(partial(build, choice), training, recipe.classifier, ks[0], shared.search)
+        if key:
+            shared.fits[key] = first
         seconds += first.seconds
-        for k in ks:
+        for k in reversed(ks):
             fit = replace(first if k == ks[0] else first.with_k(k), choice=choice | ({"k": k} if recipe.ks else {}))
             answers = fit.predictor.answers(parts.validation, [score.needs]) if len(parts.validation.y) else None
             loss = score.loss(score.function(parts.validation.y, answers)) if answers else np.inf
-            if loss <= least:
+            if best is None or loss < least:
                 best = fit, answers
                 least = loss
     assert best is not None

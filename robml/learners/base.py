@@ -169,7 +169,25 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             The fitted learner.
         """
         self._forget()
-        return self._fit_rows(*read_training(self, X, y))
+        self._fit_rows(*read_training(self, X, y))
+        vars(self).pop("_path", None)
+        return self
+
+    def following(self, path: dict[str, Any]) -> Self:
+        """Let the next fit start from the last one that was given the same `path`, as along a grid of strengths.
+
+        Parameters
+        ----------
+        path : dict
+            Empty at first, and only for fits on the same rows. A learner that cannot use it ignores it.
+
+        Returns
+        -------
+        self
+            The learner.
+        """
+        self._path = path
+        return self
 
     def _forget(self) -> None:
         for stale in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:

@@ -14,6 +14,8 @@ from robml.learners.span import Span, row_span
 from robml.learners.targets import target_neighbors
 from robml.numerics import Array
 
+NEARBY = 2.5  # the largest ratio of two strengths at which one fit starts from the other
+
 
 class LMNN(MetricLearner):
     """Large-margin nearest neighbours, with Verma & Branson's penalty.
@@ -114,9 +116,17 @@ class LMNN(MetricLearner):
         check_count("passes", self.passes)
 
     def _solve(self, sample: Sample) -> Solution:
-        span = row_span(sample.X)
+        path = vars(self).pop("_path", {})
+        others = repr({**self.get_params(), "strength": None})
+        if path.get("others") != others:
+            path.clear()
+            path |= {"others": others, "span": row_span(sample.X)}
+        span = path["span"]
         targets = target_neighbors(sample, int(self.n_neighbors))
-        solution = self._solve_for(targets, sample, span)
+        # Only a penalty makes the optimum unique. Its rank falls with Λ, so a slightly larger Λ has every direction.
+        is_near = self.strength < path.get("strength", 0.0) <= NEARBY * self.strength and self.sigma_max is None
+        solution = self._solve_for(targets, sample, span, path["L"] @ span.basis.T if is_near else None)
+        path |= {"strength": self.strength, "L": solution.point}
         for _ in range(int(self.passes) - 1):
             before = targets
             mapped = replace(sample, X=sample.X @ solution.point.T)
@@ -127,7 +137,7 @@ class LMNN(MetricLearner):
             solution = replace(later, n_iter=solution.n_iter + later.n_iter)
         return solution
 
-    def _solve_for(self, targets: Array, sample: Sample, span: Span) -> Solution:
+    def _solve_for(self, targets: Array, sample: Sample, span: Span, nearby: Array | None = None) -> Solution:
         self.target_neighbors_ = np.empty_like(targets)
         self.target_neighbors_[sample.rows] = np.where(targets >= 0, sample.rows[targets], -1)
         weight = 0.5 / (len(targets) * int(self.n_neighbors))
@@ -141,5 +151,5 @@ class LMNN(MetricLearner):
             max_iter=int(self.max_iter),
             screening=loss,
         )
-        solution = solver.solve(self.n_components, self.sigma_max)
+        solution = solver.solve(self.n_components, self.sigma_max, nearby)
         return replace(solution, point=solution.point @ span.basis)

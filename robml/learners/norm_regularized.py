@@ -19,6 +19,7 @@ class NormRegularizedLearner(MetricLearner):
     regularizer: str
     strength: float
     passes_over_pairs = 400
+    _rescales = False  # whether the loss has a margin, so that scaling M down may undo what smoothing did
 
     def _check_arguments(self, n_features: int) -> None:
         check_choice("regularizer", self.regularizer, *NORMS)
@@ -32,7 +33,7 @@ class NormRegularizedLearner(MetricLearner):
         """L for the columns of X. Sets `gap_` and `norm_`."""
         norm = NORMS[self.regularizer]
         span = row_span(X, centred=not loss.similarity) if norm.rotation_invariant and in_span else None
-        solver = ConvexSolver(loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol))
+        solver = ConvexSolver(loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol), self._rescales)
         solution = solver.solve(int(self.max_iter))
         M = solution.point
         self.gap_ = solution.gap

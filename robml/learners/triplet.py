@@ -76,6 +76,7 @@ class TripletMetric(NormRegularizedLearner):
     """
 
     tuple_sizes = (3, 4)
+    _rescales = True
 
     def __init__(
         self,

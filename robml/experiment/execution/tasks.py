@@ -17,6 +17,7 @@ class Task:
     function: Callable[..., TaskOutput]  # called as function(shared, *arguments)
     arguments: tuple[Any, ...]
     fits: int = 1
+    affinity: Any = None  # consecutive tasks that share it are cheaper on one worker
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import pickle
 import queue
@@ -140,6 +141,17 @@ def _pickled_with_maps(setup: Setup, folder: Path) -> bytes:
     return content.getvalue()
 
 
+def _batches(tasks: Iterator[Task], count: int, n_workers: int) -> Iterator[list[Task]]:
+    """Tasks with one affinity go together, until so few are left that workers would wait for each other."""
+    for affinity, group in itertools.groupby(tasks, key=lambda task: task.affinity):
+        related = list(group) if affinity is not None else []
+        if related and count >= 2 * n_workers * len(related):
+            yield related
+        else:
+            yield from ([task] for task in related or group)
+        count -= len(related)
+
+
 def run_locally(
     tasks: Iterator[Task], count: int, setup: Setup, time_limit: float | None, jobs: int | None
 ) -> Generator[Finished, None, None]:
@@ -149,6 +161,7 @@ def run_locally(
     scratch = tempfile.TemporaryDirectory(prefix="robml-")
     workers: list[Worker] = []
     outbox: queue.SimpleQueue[Finished | BaseException] = queue.SimpleQueue()
+    batches = _batches(tasks, count, n_workers)
     turn = threading.Lock()
     stopping = threading.Event()
 
@@ -156,10 +169,12 @@ def run_locally(
         try:
             while not stopping.is_set():
                 with turn:
-                    task = next(tasks, None)
-                if task is None:
+                    batch = next(batches, [])
+                if not batch:
                     return
-                outbox.put((task, worker.run(task)))
+                for task in batch:
+                    if not stopping.is_set():
+                        outbox.put((task, worker.run(task)))
         except BaseException as error:
             outbox.put(error)
 

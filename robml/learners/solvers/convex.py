@@ -27,7 +27,7 @@ from robml.learners.penalties import Norm
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import factored_objective, trim
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import factor
+from robml.learners.span import factor, scale_free_factor
 from robml.numerics import Array
 
 MAX_ROUNDS = 200
@@ -79,7 +79,7 @@ class LowerBound(NamedTuple):
 class ConvexSolver:
     """For a loss of the rows X, of shape (n, p), with c = `strength`, down to a relative duality gap of `tol`."""
 
-    def __init__(self, loss: Loss, X: Array, norm: Norm, strength: float, tol: float) -> None:
+    def __init__(self, loss: Loss, X: Array, norm: Norm, strength: float, tol: float, rescales: bool = False) -> None:
         if not loss.convex:
             raise TypeError(f"a duality gap needs a convex loss, and this {type(loss).__name__} is not convex")
         self.loss = loss
@@ -87,6 +87,7 @@ class ConvexSolver:
         self.norm = norm
         self.strength = strength
         self.tol = tol
+        self.rescales = rescales
         variances, axes = np.linalg.eigh(X.T @ X / len(X))
         spread = np.maximum(variances, 1e-14 * variances[-1]) + 3.0 * strength
         self.whitening = np.ascontiguousarray((axes / np.sqrt(spread)).T)
@@ -176,9 +177,25 @@ class ConvexSolver:
             # By complementary slackness, M is zero where Y lies inside the dual ball.
             inside = shifted == state.dual
             M, value = prune(L, inside, self.mean_squares, self._exact_objective, PRUNE_SHARE * state.accuracy)
+        if self.rescales and value < 1.05 * state.upper:
+            M, value = self._rescaled(M, value, state.smoothing)
         if value < state.upper * (1 - 1e-9):
             state.best = M
             state.upper = value
+
+    def _rescaled(self, M: Array, value: float, smoothing: float) -> tuple[Array, float]:
+        """Where nearly all margins are met, a rounded hinge pushes them too far, and a smaller M is better."""
+        if self.strength * self.norm.value(M) < 0.5 * value:
+            return M, value
+        L = scale_free_factor(M)
+        best = M
+        for share in (0.25, 0.375, 0.45, 0.5):
+            scale = 1 / (1 + share * smoothing)
+            if (found := self._exact_objective(scale * M, math.sqrt(scale) * L)) >= value:
+                break
+            best = scale * M
+            value = found
+        return best, value
 
     def _tighten(self, state: State, bound: LowerBound, stopped_early: bool) -> None:
         if state.accuracy == self.tol and stopped_early:

@@ -89,9 +89,12 @@ class LargeMarginSolver:
         gaps = self.rows[near[0]] - self.rows[near[1]]
         self.start = np.eye(self.rows.shape[1]) / math.sqrt(max(np.vdot(gaps, gaps) / len(gaps), 1e-200))
 
-    def solve(self, n_components: int | None, sigma_max: float | None) -> Solution:
-        """The solution's point is L, in the span's coordinates."""
-        state = self._rough_state(self.screening) if self.screening else State(L=self.start, working_set=None)
+    def solve(self, n_components: int | None, sigma_max: float | None, nearby: Array | None = None) -> Solution:
+        """The solution's point is L, in the span's coordinates. `nearby` is the optimum for a similar Λ."""
+        if nearby is not None:
+            state = self._state_from(nearby)
+        else:
+            state = self._rough_state(self.screening) if self.screening else State(L=self.start, working_set=None)
 
         def stage() -> None:
             tolerance = self.tol if self._is_sharp(state.smoothing) else ROUGH_TOLERANCE
@@ -107,6 +110,13 @@ class LargeMarginSolver:
             state.working_set = None  # it was not checked at this L
         objective = self._exact(state, state.L)
         return Solution(point=state.L * self.scaling, objective=objective, n_iter=state.n_iter, outcome=state.outcome)
+
+    def _state_from(self, nearby: Array) -> State:
+        """Skip the blunt hinges and the full rank, which are most of a fit."""
+        working_set = self.screening.working_set() if self.screening else None
+        state = State(L=nearby / self.scaling, working_set=working_set, smoothing=FIRST_SMOOTHING / SHARPENING**2)
+        self._scan(state)
+        return state
 
     def _rough_state(self, screening: Screening) -> State:
         """The optimum for a sample of rows, from which the working set starts small."""
