@@ -35,10 +35,10 @@ EMBEDDING_ROWS = 200
 class AutoMetric(ScalableLearner):
     """One linear map, made of several learners' metrics and chosen on inner folds. It needs no tuning.
 
-    By default it stacks four maps, each scaled to the same total variance: a kernel fit's gradient outer product,
-    shrunk NCA, `SparseMetric` and a shrunk discriminant. It leaves that sum for `SparseMetric` alone, the sum on the
-    columns that it keeps, or `LMNN`, only if 5-NN on three inner folds gains two paired standard errors. For a numeric
-    target the sum is of the full and the diagonal gradient outer product.
+    By default it stacks five maps, each scaled to the same total variance: a kernel fit's gradient outer product,
+    shrunk NCA, `SparseMetric`, a shrunk discriminant and `LMNN`. It leaves that sum for `SparseMetric` alone, the sum
+    on the columns that it keeps, or `LMNN` alone, only if 5-NN on three inner folds gains two paired standard errors.
+    For a numeric target the sum is of the full and the diagonal gradient outer product.
 
     Beyond 3,000 rows it chooses on a sample, and goes on from there by minibatch NCA. Sparse rows, and embeddings
     (rows of unit length), go to minibatch NCA directly; for embeddings the output is scaled to unit length too.

@@ -131,7 +131,7 @@ class Candidate(NamedTuple):
     on_kept: bool = False
 
 
-_SUM = ("gradients", "nca", "sparse", "discriminant")
+_SUM = ("gradients", "nca", "sparse", "discriminant", "lmnn")
 _NUMERIC_SUM = ("gradients", "gradient_weights")
 # The first is the default.
 CANDIDATES = {

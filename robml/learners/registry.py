@@ -13,7 +13,7 @@ ALGORITHMS = {
     "identity": Algorithm(path="robml.learners.euclidean.Euclidean", objective="none: M = I", source="the baseline"),
     "auto": Algorithm(
         path="robml.learners.auto.AutoMetric",
-        objective="a sum of four metrics, or one that inner folds show to be clearly better",
+        objective="a sum of five metrics, or one that inner folds show to be clearly better",
         source="the default; beyond the papers",
     ),
     "nca": Algorithm(
