@@ -3,7 +3,9 @@
 import shlex
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -90,3 +92,41 @@ def tables(folder):
     """Every table of a run, timings aside."""
     found = {name: pd.read_csv(folder / f"{name}.csv", dtype=str) for name in ("results", "summary", "bounds")}
     return {name: table.drop(columns="fit_seconds", errors="ignore").to_csv() for name, table in found.items()}
+
+
+def run_here(config, out):
+    """`robml.run` without worker processes, which take seconds to start."""
+
+    def in_this_process(tasks, count, setup, *_):
+        for task in tasks:
+            yield task, task.function(setup.shared, *task.arguments)
+
+    with mock.patch("robml.experiment.execution.runner.run_locally", in_this_process), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return robml.run(config, out)
+
+
+def patients(n_patients=30, visits=6, seed=0):
+    """Each patient's rows are alike, and the diagnosis has nothing to do with them."""
+    rng = np.random.default_rng(seed)
+    who = np.repeat(np.arange(n_patients), visits)
+    X = rng.normal(size=(n_patients, 4))[who] + 0.05 * rng.normal(size=(len(who), 4))
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    return frame.assign(patient_id=100 + who, diagnosis=rng.permutation(np.resize(["ill", "well"], n_patients))[who])
+
+
+def trees(n=120, seed=0):
+    """Ids, numbers, a category, a few missing cells, and labels that a careless reader would change."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % 3
+    frame = pd.DataFrame(
+        {
+            "id": [f"{seed}{i:04d}x" for i in range(n)],
+            "height": (3 * y + rng.normal(size=n)).round(3),
+            "girth": rng.normal(size=n).round(3),
+            "soil": np.array(["clay", "007", "sand"])[(y + (rng.random(n) < 0.2)) % 3],
+            "tree": np.array(["01", "1.10", "=oak"])[y],
+        }
+    )
+    frame.loc[::17, "girth"] = np.nan
+    return frame

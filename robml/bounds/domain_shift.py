@@ -21,8 +21,9 @@ def shift(
     loss_bound: float | None = None,
     classes: int = 2,
 ) -> Bound:
-    """A certificate V on the source, carried over to a shifted target. Give `loss_bound` if V is a pair risk.
+    """Derived here: a certificate V on the source, carried over to a shifted target.
 
+    Give `loss_bound` if V is a pair risk.
     error ≤ λ + (1 − λ)·min(1, W·V), and pair risk ≤ (1 − (1 − λ)²)·B + (1 − λ)²·min(B, W²·V), at the δ of V.
     """
     members = 1 if loss_bound is None else 2
@@ -56,7 +57,7 @@ def shift_cells(
     empirical: float = 0.0,
     delta: float = 0.05,
 ) -> Bound:
-    """Robustness under shift: the target's pair risk, from source rows weighted by the target's share of their cell.
+    """Theorem 1 under shift: the target's pair risk, from source rows weighted by the target's share of their cell.
 
     gap = ε + B·(1 − (1 − η)²), with η = min(1, λ + T(n′, J, δ/2)/2 + min(1, T(n, C, δ/2J)/2)). J is `cells`, and
     n is `rows`: the fewest source rows in any cell that a target row falls in.

@@ -156,9 +156,10 @@ def holdout_robust(rows: int, errors: int, *, classes: int = 2, delta: float = 0
 
 @checked
 def progressive(rows: int, errors: int, *, classes: int = 2, delta: float = 0.05) -> Bound:
-    """Progressive validation: the error of one fit drawn at random from a sequence, each scored on later rows.
+    """Progressive validation, by Markov's inequality: the error of one fit drawn at random from a sequence.
 
-    value = bet(errors, rows, δ), where `rows` counts only the scored rows. It is not about a refit on all rows.
+    value = bet(errors, rows, δ), where `rows` counts the scored rows, each predicted by a fit on earlier ones. It is
+    not about a refit on all rows.
     """
     _check_rows(rows, 1)
     at_most("errors", errors, rows, "rows")

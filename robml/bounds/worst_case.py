@@ -59,7 +59,7 @@ def classifier_lower_rate() -> Statement:
 def online_mistakes(
     *, longest: float, complexity: float, threshold: float = 1.0, total_loss: float = 0.0, step: float = 1.0
 ) -> Statement:
-    """The most mistakes that OnlineMetric makes on any stream of pairs, against any metric M* and threshold b*.
+    """Derived here: the most mistakes of OnlineMetric on any stream of pairs, against any M* and threshold b*.
 
     mistakes ≤ max(1/c, ‖u‖⁴ + 1)·(‖M*‖_F² + (b* − 1)² + 2c·Σℓ*), for the longest difference u.
     """

@@ -33,7 +33,9 @@ class NormRegularizedLearner(MetricLearner):
         """L for the columns of X. Sets `gap_` and `norm_`."""
         norm = NORMS[self.regularizer]
         span = row_span(X, centred=not loss.similarity) if norm.rotation_invariant and in_span else None
-        solver = ConvexSolver(loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol), self._rescales)
+        solver = ConvexSolver(
+            loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol), self._rescales
+        )
         solution = solver.solve(int(self.max_iter))
         M = solution.point
         self.gap_ = solution.gap

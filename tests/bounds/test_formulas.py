@@ -16,7 +16,67 @@ from robml.bounds.tails import clopper_pearson
 BALL = {"rows": 105, "classes": 3, "features": 4, "radius": 3, "gamma": 1.5, "norm": 1.25}
 WIDE = BALL | {"features": 504}
 LOSS = {"slope": 0.5, "radius": 1.5}
+CELLS = {"rows": 10**8, "classes": 2, "features": 1, "radius": 1, "norm": 1, "gamma": 0.01}
+
+
+def deviation(n, cells, delta=0.05):
+    return math.sqrt((2 * cells * math.log(2) + 2 * math.log(1 / delta)) / n)
+
+
+def hoeffding(m, delta=0.05):
+    return math.sqrt(math.log(1 / delta) / (2 * m))
+
+
+# The numbers come from the specification of the bounds, which worked them out apart from this code.
 WORKED = [
+    ("holdout_group", {"groups": 15, "empirical": 0.0}, "value", 1 - 0.05 ** (1 / 15)),
+    ("holdout_verification", {"rows": 30, "empirical": 0.1}, "value", 0.378151),
+    ("holdout_verification", {"rows": 200, "empirical": 0.1}, "value", 0.181438),
+    ("holdout_robust", {"rows": 30, "errors": 1}, "value", scipy.stats.beta.ppf(0.95, 2, 29)),
+    ("progressive", {"rows": 120, "errors": 5}, "value", 0.112240),
+    ("shift", {"certificate": 0.148596, "density_ratio": 1.2, "label_shift": 0.1}, "value", 0.1 + 0.9 * 1.2 * 0.148596),
+    ("shift", {"certificate": 0.2, "density_ratio": 1.2, "label_shift": 0.1, "loss_bound": 1}, "value", 0.42328),
+    (
+        "shift_cells",
+        {"rows": 250_000, "target_rows": 10**6, "cells": 4, "loss_bound": 1, "variation": 0, "label_shift": 0.1},
+        "gap",
+        0.199677,
+    ),
+    (
+        "robustness_worst_case",
+        {"rows": 10**6, "cells": 450, "loss_bound": 2, "empirical": 0.3},
+        "value",
+        0.3 + 4 * deviation(10**6, 450),
+    ),
+    ("robustness_local", CELLS | {"regions": 2}, "gap", 0.08 + 8 * deviation(10**8, 4 * 401)),
+    ("robustness_local", CELLS | {"mixture_slope": 1}, "gap", 0.08 + 0.02 + 8 * deviation(10**8, 2 * 401)),
+    ("robustness", CELLS | {"loss": "logistic"}, "gap", 0.08 + 2 * (math.log(1 + math.e) + 2) * deviation(10**8, 802)),
+    ("robustness", CELLS | {"empirical": 0.5}, "lower", 0.5 - 0.08 - 8 * deviation(10**8, 802)),
+    (
+        "robustness_logdet",
+        CELLS | {"norm": None, "slack": 1, "dissimilar": 3},
+        "gap",
+        4 * (0.08 + 8 * deviation(10**8, 802)),
+    ),
+    ("robustness_logdet", CELLS | {"norm": None, "strength": 2}, "gap", 4.505241 * (0.08 + 8 * deviation(10**8, 802))),
+    (
+        "pseudo_robustness_triplet",
+        {"rows": 10**6, "cells": 450, "loss_bound": 2, "variation": 0.3, "robust_share": 0.9},
+        "gap",
+        0.27 + 2 * (0.1 + 3 * deviation(10**6, 450)),
+    ),
+    (
+        "excess_risk",
+        LOSS | {"pairs": 5000, "features": 3},
+        "value",
+        4.5 * math.sqrt(6 / 5000) + 2 * hoeffding(5000, 0.025),
+    ),
+    (
+        "srm_excess_risk",
+        LOSS | {"pairs": 5000, "complexity": 3},
+        "value",
+        4.5 * math.sqrt(6 / 5000) + hoeffding(5000, 0.025 / 12) + hoeffding(5000, 0.025),
+    ),
     ("robustness", BALL, "gap", 1496.01),
     ("robustness", WIDE, "log10_gap", 241.722),
     ("robustness", WIDE | {"gamma": None}, "gap", 212.114),
@@ -60,6 +120,7 @@ def options(inputs):
 
 @pytest.mark.parametrize(("name", "inputs", "field", "expected"), WORKED)
 def test_worked_values_from_python_and_from_the_command_line(name, inputs, field, expected):
+    inputs = {key: value for key, value in inputs.items() if value is not None}
     assert getattr(bounds.BOUNDS[name](**inputs), field) == pytest.approx(expected, rel=1e-5)
     assert json.loads(invoke("bound", name, *options(inputs), "--json").output)[field] == pytest.approx(
         expected, rel=1e-5
@@ -176,7 +237,7 @@ def test_a_rate_has_no_value(name):
 def test_help_names_the_source(name):
     assert any(
         word in invoke("bound", name, "--help").output
-        for word in ("Theorem", "Lemma", "lemma", "Eq.", "Hoeffding", "Clopper", "compression")
+        for word in ("Theorem", "Lemma", "lemma", "Eq.", "Hoeffding", "Clopper", "compression", "Markov", "Derived")
     )
 
 

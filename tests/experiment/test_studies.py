@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from robml.api import make_plan
+from robml.certificate.rules import RULES
 from robml.studies.sample_size import fit_slopes
 
 
@@ -13,10 +14,32 @@ def summary(study, **keys):
 
 
 def test_coverage_catches_only_the_bound_that_is_too_tight():
-    table = summary("coverage", draws=100, rows=40, support=60).set_index("bound")
-    assert len(table) == 16
+    table = summary("coverage", draws=60, rows=40, support=60, shrink_to=0.1).set_index("bound")
+    assert set(table.index) == {*RULES, "too_tight"}
     assert list(table.index[table["verdict"] == "violated"]) == ["too_tight"]
-    assert (table["draws"] == 100).all()
+    assert (table["draws"] == 60).all()
+
+
+def test_on_a_line_the_papers_bounds_say_something_and_a_shrunken_one_is_caught():
+    keys = {"population": "line", "support": 40, "rows": 4000, "shrink": ["dimension"], "shrink_to": 0.0}
+    table = summary("coverage", draws=40, **keys).set_index("bound")
+    assert list(table.index[table["verdict"] == "violated"]) == ["too_tight_dimension"]
+    honest = table.loc[["dimension", "complexity", "srm"]]
+    assert (honest["informative_share"] == 1).all()
+    assert honest["mean_value"].between(0.1, 0.25).all()
+
+
+def test_a_certificate_under_moves_rises_with_the_radius():
+    table = summary("certified_error", datasets=["iris"], radii=[0, 0.3], repeats=2)
+    wide = table.pivot(index="method", columns="radius", values="certificate")
+    assert (wide[0.3] > wide[0.0]).all()
+    assert (table["certificate"] > table["uncertified"]).all()
+    assert (table["uncertified"] >= table["error"]).all()
+
+
+def test_only_the_learner_that_picks_columns_is_spared_by_noise():
+    errors = summary("rows_needed", noise=[128], rows=[32], repeats=2, test_rows=300).set_index("learner")["error"]
+    assert errors["sparse"] < 0.1 < errors["lmnn_frobenius"]
 
 
 def test_the_hard_distribution_depends_on_pairs_for_each_vertex():
