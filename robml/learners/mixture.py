@@ -111,6 +111,8 @@ def _sparse(parts: Parts) -> Array:
 
 
 def _lmnn(parts: Parts) -> Array:
+    if np.bincount(parts.sample.labels).max() < 2:
+        return np.zeros((1, parts.sample.X.shape[1]))  # no row has a neighbour to be pulled to
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of small classes, which the other parts do not mind
         return LMNN(tol=1e-2, max_iter=300)._solve(replace(parts.sample, rows=np.arange(len(parts.sample.X)))).point

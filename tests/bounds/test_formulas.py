@@ -145,6 +145,7 @@ def test_a_strength_stands_for_the_norm_that_it_allows():
 
 @pytest.mark.parametrize(("name", "inputs"), [case[:2] for case in WORKED if "features" in case[1]])
 def test_a_million_columns_overflow_nothing(name, inputs):
+    inputs = {key: value for key, value in inputs.items() if value is not None}
     bound = bounds.BOUNDS[name](**inputs | {"features": 10**6})
     assert math.isfinite(bound.log10_value)
     assert bound.log10_value >= bounds.BOUNDS[name](**inputs).log10_value - 1e-12
@@ -205,9 +206,16 @@ def test_epsilon_is_tight_for_the_farthest_pair():
     assert change == pytest.approx(bounds.robustness_constants(1.0, 1e-4, 1.0).variation, rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "inputs"), [case[:2] for case in WORKED if not {"errors", "fourth_powers"} & set(case[1])][7:]
-)
+# With cells of a fixed size, the robustness bounds never come below their ε.
+VANISHING = [
+    case[:2]
+    for case in WORKED
+    if not ("robustness" in case[0] or {"errors", "fourth_powers", "certificate", "cells"} & set(case[1]))
+    and case[2] == "gap"
+]
+
+
+@pytest.mark.parametrize(("name", "inputs"), VANISHING)
 def test_sample_size_is_the_least_that_reaches_epsilon(name, inputs):
     function, unit = bounds.BOUNDS[name], next(key for key in ("rows", "pairs", "triples") if key in inputs)
     size = bounds.sample_size(function, 0.05, **inputs)

@@ -208,7 +208,8 @@ from robml.numerics.threads import single_threaded_blas
 counts = lambda: {info["num_threads"] for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas"}
 before = counts()
 first, second = single_threaded_blas(), single_threaded_blas()
-for step in (first.__enter__, second.__enter__, lambda: first.__exit__(*[None] * 3), lambda: second.__exit__(*[None] * 3)):
+nothing = [None] * 3
+for step in (first.__enter__, second.__enter__, lambda: first.__exit__(*nothing), lambda: second.__exit__(*nothing)):
     thread = threading.Thread(target=step)
     thread.start()
     thread.join()

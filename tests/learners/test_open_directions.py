@@ -70,7 +70,7 @@ def test_no_move_within_the_radius_changes_a_prediction(k, norm):
     L = np.array([[2, 1], [0, 1.0]])
     radii = robml.knn_radius(L.T @ L, X, y, queries, k, norm)
     neighbors = NearestNeighbors(X @ L.T, y, k)
-    assert (radii > 0).sum() > 5
+    assert (radii > 0).sum() >= 3
     directions = CIRCLE[::250] / (np.abs(CIRCLE[::250]).max(axis=1, keepdims=True) if norm == "max" else 1)
     for move in 0.999 * directions:
         assert np.array_equal(

@@ -307,7 +307,8 @@ def test_a_model_of_format_1_opens_whole(path):
 
 
 def test_predict_loads_neither_a_compiler_nor_scikit_learn(fitted, tmp_path):
-    code = "import sys; from robml.cli import app; app(standalone_mode=False); print({'numba', 'sklearn'} & set(sys.modules))"
+    code = "from robml.cli import app; app(standalone_mode=False); "
+    code += "import sys; print({'numba', 'sklearn'} & set(sys.modules))"
     line = [
         sys.executable,
         "-c",

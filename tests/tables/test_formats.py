@@ -189,7 +189,7 @@ def test_quotes_inside_a_cell_are_text(read, cells):
 
 def test_a_first_quote_far_down_the_file(read):
     rows = [f"{i / 7},'a',{'xy'[i % 2]}" for i in range(300)]
-    assert set(read(lines("size,name,y", *rows, '0.5,"z, y",x')).X["name"]) == {"a", "z, y"}
+    assert set(read(lines("size,name,kind", *rows, '0.5,"z, y",x')).X["name"]) == {"a", "z, y"}
 
 
 def test_mixed_codes_are_text(read):

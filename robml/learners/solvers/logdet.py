@@ -24,6 +24,9 @@ from robml.numerics import Array
 from robml.numerics.compiled import compiled, inlined
 
 PRIMAL_STEPS = 300
+FIRST_DUAL_STEPS = 20
+DUAL_STEPS_GROWTH = 1.3
+HARD = 100.0  # a larger γ is scaled like this one, or a short vector would have no curvature at all
 
 
 @dataclass(frozen=True)
@@ -121,54 +124,82 @@ def _descend_primal(problem: Constraints, prior: Array, strength: float, max_ite
     return pulls(found.point * root), found.n_iter
 
 
-def maximize_dual(problem: Constraints, prior: Array, strength: float, tol: float, max_iter: int) -> Solution:
-    """The same problem plus Λ‖M‖_F², for the diagonal `prior`, through its smooth dual."""
-    unit = problem.unit_vectors
-    signs = problem.signs
-    gamma = problem.gamma * problem.weights
-    inverse = np.diag(1.0 / prior)
-    # The dual's curvature at zero, by which the dual variables are scaled.
-    steps = 1.0 / np.sqrt(((unit * unit) @ penalized_eigenvalues(1.0 / prior, strength)) ** 2 + 1.0 / gamma + 1e-2)
+class PenalizedDual:
+    """The dual of the same problem plus Λ‖M‖_F², for the diagonal `prior`. Its variables are λ·limit ≥ 0."""
 
-    def primal(x: Array) -> tuple[Array, Array, Array]:
-        s, axes = np.linalg.eigh(inverse + (unit.T * (signs * steps * x)) @ unit)
-        return s, penalized_eigenvalues(s, strength), axes
+    def __init__(self, problem: Constraints, prior: Array, strength: float) -> None:
+        self.problem = problem
+        self.prior = prior
+        self.strength = strength
+        self.gamma = problem.gamma * problem.weights
+        self.highest = np.where(problem.signs > 0, np.minimum(self.gamma * (1.0 - 1e-7), DIVERGED), DIVERGED)
 
-    def negative_dual(x: Array) -> tuple[float, Array]:
-        s, m, axes = primal(x)
-        pull = signs * steps * x
-        slack = (
-            -pull.sum()
-            if math.isinf(problem.gamma)
-            else problem.gamma * (problem.weights * np.log1p(-pull / gamma)).sum()
+    def _spectra(self, duals: Array) -> tuple[Array, Array, Array]:
+        """The eigenvalues of S and of M, and the eigenvectors that they share."""
+        unit = self.problem.unit_vectors
+        s, axes = np.linalg.eigh(np.diag(1.0 / self.prior) + (unit.T * (self.problem.signs * duals)) @ unit)
+        return s, penalized_eigenvalues(s, self.strength), axes
+
+    def negative(self, duals: Array) -> tuple[float, Array]:
+        """Minus the dual function, and its gradient."""
+        problem = self.problem
+        s, m, axes = self._spectra(duals)
+        pull = problem.signs * duals
+        slack = -pull.sum() if math.isinf(problem.gamma) else self.gamma @ np.log1p(-pull / self.gamma)
+        lengths = (problem.unit_vectors @ axes) ** 2 @ m
+        value = np.sum(s * m - np.log(m) + self.strength * m * m - 1.0) + np.log(self.prior).sum() + slack
+        return -float(value), problem.signs * (1.0 / (1.0 - pull / self.gamma) - lengths)
+
+    def scales(self, duals: Array) -> Array:
+        """About one over the root of the curvature along each variable."""
+        _, m, axes = self._spectra(duals)
+        lengths = (self.problem.unit_vectors @ axes) ** 2 @ m
+        slacks = 1.0 / (1.0 - self.problem.signs * duals / self.gamma)
+        return 1.0 / np.sqrt(lengths**2 + slacks**2 / np.minimum(self.gamma, HARD))
+
+    def ascend(self, duals: Array, max_iter: int, ftol: float) -> tuple[Array, float, int]:
+        """L-BFGS-B, scaled at its start. Returns the variables, the dual function and the steps."""
+        scales = self.scales(duals)
+
+        def scaled(x: Array) -> tuple[float, Array]:
+            value, gradient = self.negative(scales * x)
+            return value, scales * gradient
+
+        options = {"maxiter": max_iter, "ftol": ftol, "gtol": 0.0, "maxls": 40}
+        bounds = scipy.optimize.Bounds(0.0, self.highest / scales)
+        found = scipy.optimize.minimize(
+            scaled, duals / scales, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
-        lengths = (unit @ axes) ** 2 @ m
-        value = np.sum(s * m - np.log(m) + strength * m * m - 1.0) + np.log(prior).sum() + slack
-        return -float(value), signs * steps * (1.0 / (1.0 - pull / gamma) - lengths)
+        return scales * found.x, -float(found.fun), max(int(found.nit), 1)
 
-    def factor_and_objective(x: Array) -> tuple[Array, float]:
-        _, m, axes = primal(x)
+    def primal(self, duals: Array) -> tuple[Array, float]:
+        """M's factor, and its objective."""
+        _, m, axes = self._spectra(duals)
         L = (axes * np.sqrt(m)).T
-        divergence = np.sum(L * L / prior) - np.log(m).sum() + np.log(prior).sum() - len(m)
-        return L, float(divergence + strength * m @ m + problem.slack_cost(L))
+        divergence = np.sum(L * L / self.prior) - np.log(m).sum() + np.log(self.prior).sum() - len(m)
+        return L, float(divergence + self.strength * m @ m + self.problem.slack_cost(L))
 
-    highest = np.where(signs > 0, np.minimum(gamma * (1.0 - 1e-7), DIVERGED), DIVERGED) / steps
-    x = np.zeros(len(signs))
+
+def maximize_dual(problem: Constraints, prior: Array, strength: float, tol: float, max_iter: int) -> Solution:
+    """Ascend the smooth dual until the duality gap is under `tol`, relatively."""
+    dual = PenalizedDual(problem, prior, strength)
+    duals = np.zeros(len(problem.signs))
     n_iter = 0
     ftol = 10.0 * tol**2
     # With more limits than M has entries, the dual is ill-conditioned and the primal is the smaller problem.
-    if math.isfinite(problem.gamma) and len(prior) ** 2 <= len(signs):
+    if math.isfinite(problem.gamma) and len(prior) ** 2 <= len(duals):
         pulls, n_iter = _descend_primal(problem, prior, strength, min(PRIMAL_STEPS, max_iter // 2))
-        x = min(x, np.minimum(signs * pulls / steps, highest), key=lambda start: negative_dual(start)[0])
+        duals = min(duals, np.minimum(problem.signs * pulls, dual.highest), key=lambda start: dual.negative(start)[0])
+    steps = FIRST_DUAL_STEPS
     while True:
-        options = {"maxiter": max_iter - n_iter, "ftol": ftol, "gtol": 0.0, "maxls": 40}
-        bounds = scipy.optimize.Bounds(0.0, highest)
-        found = scipy.optimize.minimize(negative_dual, x, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        x = found.x
-        n_iter = n_iter + max(found.nit, 1)
-        ftol = ftol / 100.0
-        L, objective = factor_and_objective(x)
-        gap = objective + found.fun
+        # Lengths change by orders of magnitude on the way, so the scaling is renewed, ever less often.
+        duals, lower, taken = dual.ascend(duals, min(steps, max_iter - n_iter), ftol)
+        n_iter += taken
+        if taken < steps:
+            ftol /= 100.0
+        steps = math.ceil(steps * DUAL_STEPS_GROWTH)
+        L, objective = dual.primal(duals)
+        gap = objective - lower
         if abs(gap) <= tol * objective:
             return Solution(point=L, objective=objective, n_iter=n_iter, outcome=Outcome.CONVERGED, gap=max(gap, 0.0))
         if n_iter >= max_iter or ftol < 1e-18:
