@@ -1,46 +1,63 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+OLDEST := $(VENV)/oldest
+INSTALL := -m pip install --quiet --disable-pip-version-check
+PYTEST := -m pytest -q -rs -n auto --maxprocesses 8
 CONFIGS := $(basename $(notdir $(wildcard configs/*.yaml)))
-OLDEST_SKLEARN := 1.6.0
+# The tests that meet other packages most.
+ON_OLDEST := tests/learners/test_invariants.py tests/bounds/test_certify.py tests/tables tests/model/test_model.py \
+	tests/experiment/test_config.py tests/experiment/test_report.py
 
-.PHONY: run test figures results bench
+.PHONY: run lint check test oldest docs figures results bench
 
 run: $(VENV)/.installed
-	$(BIN)/robml run configs/iris_noise.yaml
+	$(BIN)/robml run configs/iris_noise.yaml --out runs/iris_noise
 
-test: $(VENV)/.dev $(VENV)/oldest-$(OLDEST_SKLEARN)
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto --maxprocesses 8
-	PYTHONPATH=$(VENV)/oldest-$(OLDEST_SKLEARN) $(BIN)/pytest -q -n auto --maxprocesses 8 \
-		tests/learners/test_invariants.py tests/learners/test_hard_arrays.py tests/learners/test_itml.py \
-		tests/bounds/test_certify.py
+
+check: lint
+	$(BIN)/python $(PYTEST) --quick
+
+test: lint docs
+	$(BIN)/python $(PYTEST)
+	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then $(MAKE) --no-print-directory oldest; \
+	else echo "skipped the oldest supported packages, which have no wheels for this Python"; fi
+
+oldest: $(OLDEST)/.installed
+	NUMBA_CACHE_DIR=$(abspath $(OLDEST))/cache $(OLDEST)/bin/python $(PYTEST) $(ON_OLDEST)
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build
 
 figures: $(VENV)/.installed
-	$(BIN)/robml plot $(addprefix results/,$(filter-out %_noise,$(CONFIGS)))
-	$(BIN)/robml plot results/iris_noise results/wine_noise results/ionosphere_noise
-
-results: $(VENV)/.installed
-	for name in $(CONFIGS); do $(BIN)/robml run configs/$$name.yaml || exit 1; done
 	$(BIN)/robml report $(addprefix results/,$(filter-out claims,$(CONFIGS)))
 	$(BIN)/robml report results/claims --claims results/claims.csv
 	$(BIN)/robml plot results/iris_noise results/wine_noise results/ionosphere_noise
 
-# BENCH="lmnn itml" runs only those.
+results: $(VENV)/.installed
+	for name in $(CONFIGS); do $(BIN)/robml run configs/$$name.yaml || exit 1; done
+	$(MAKE) figures
+
+# BENCH="lmnn itml" runs only those. DATA="a b" names folders of tables; see `python -m benchmarks --help`.
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(BENCH)
+	$(BIN)/python -m benchmarks $(BENCH) $(addprefix --data ,$(DATA))
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) -c constraints.txt -e .
+	$(BIN)/python $(INSTALL) -c constraints.txt -e .
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
-	$(PIP) -c constraints.txt -e '.[$*]'
+	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[$*]'
 	touch $@
 
-$(VENV)/oldest-$(OLDEST_SKLEARN): | $(VENV)/.installed
-	$(PIP) --no-deps --target $@ scikit-learn==$(OLDEST_SKLEARN)
+# Every dependency at the floor that pyproject.toml states.
+$(OLDEST)/.installed: pyproject.toml | $(VENV)/.installed
+	$(BIN)/python -m venv $(OLDEST)
+	sed -nE '/^dependencies/,/^]/s/ *"([a-z0-9-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/python $(INSTALL) -c $(OLDEST)/floors.txt -e . faiss-cpu hypothesis odfpy pytest pytest-xdist xlwt
+	touch $@

@@ -85,7 +85,7 @@ def letter() -> None:
 
     table = rdata.read_rda(os.environ[LETTER_VARIABLE])["LetterRecognition"]
     X = table.iloc[:, 1:].to_numpy(float)
-    codes = table.iloc[:, 0].cat.y.to_numpy(np.int64)
+    codes = table.iloc[:, 0].cat.codes.to_numpy(np.int64)
     train = Rows(X[:16_000], codes[:16_000])
     test = Rows(X[16_000:], codes[16_000:])
     print(f"the Euclidean metric: error {knn_error(np.eye(16), train, test):.4f}")

@@ -4,5 +4,5 @@ population: line
 support: 40
 rows: 4000
 draws: 300
-shrink: [holdout_knn, dimension]
+shrink: [dimension]
 shrink_to: 0.002

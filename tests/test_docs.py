@@ -2,75 +2,125 @@
 
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 
 import pytest
-from support import ROOT, command, invoke
+import yaml
+from support import ROOT, invoke
 
-from robml.api import make_plan
+import robml
+from robml.certificate.rules import RULES
 from robml.datasets.options import TableOptions
 from robml.experiment.config.keys import BoundOptions, ExperimentConfig, Method, Noise, Splits
+from robml.learners.registry import ALGORITHMS
+from robml.studies import STUDIES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
+TINY = yaml.safe_load((ROOT / "tests" / "smoke.yaml").read_text())
 LAYERS = {
     "numerics": set(),
     "bounds": set(),
     "datasets": {"numerics"},
-    "learners": {"numerics", "bounds"},
-    "certificate": {"numerics", "bounds", "learners"},
-    "experiment": {"numerics", "bounds", "learners", "datasets", "certificate"},
-    "studies": {"numerics", "bounds", "learners", "datasets", "certificate", "experiment"},
-    "report": {"numerics"},
+    "evaluation": {"numerics"},
+    "predictors": {"numerics"},
+    "learners": {"numerics", "bounds", "evaluation", "predictors"},
+    "certificate": {"numerics", "bounds", "evaluation", "predictors", "learners"},
+    "report": {"numerics", "evaluation"},
 }
+for upper in ("model", "experiment", "studies"):
+    LAYERS[upper] = set(LAYERS) - {"report"}
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+def without_numbers(text):
+    return re.sub(r" +", " ", re.sub(r"\d[\d.]*", "0", text))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_python_examples(page, tmp_path, monkeypatch):
+def run_commands(block):
+    """The lines that call robml. CI itself runs those that call make."""
+    output = ""
+    for words in (shlex.split(line, comments=True) for line in block.splitlines()):
+        assert words[0] in ("robml", "make", "pip", "python", "."), words
+        if words[0] == "robml":
+            is_shipped = words[1] == "run" and words[2] in TINY and "--dry-run" not in words
+            smaller = [f"--set={key}={value}" for key, value in TINY[words[2]].items()] if is_shipped else []
+            result = invoke(*words[1:], *smaller)
+            assert result.exit_code == 0, result.output
+            output += result.output
+    return output
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_examples(page, tmp_path, monkeypatch):
+    """In order, in one folder. A block of text after commands shows lines of their output."""
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")), namespace := {})
-    assert "robml" in namespace
-
-
-def test_the_users_own_method(tmp_path):
-    (tmp_path / "my_method.py").write_text(blocks("docs/running.md", "python")[0])
-    (tmp_path / "mine.yaml").write_text(blocks("docs/running.md", "yaml")[0])
-    result = command("run mine.yaml", cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert re.search(r"widest +0\.0\d\d", result.stdout)
-
-
-def test_the_config_example(tmp_path):
-    (tmp_path / "c.yaml").write_text(blocks("docs/config.md", "yaml")[0])
-    assert len(list(make_plan(tmp_path / "c.yaml").tasks())) == 2 * 20 * 3
+    shutil.copy(ROOT / "data" / "iris.csv", "my.csv")
+    namespace, output, rules = {}, "", dict(RULES)
+    try:
+        for name, language, block in BLOCK.findall(page.read_text()):
+            if name:
+                (tmp_path / name).write_text(block)
+            elif language == "python":
+                exec(block, namespace)
+            elif language == "sh":
+                output = run_commands(block)
+            else:
+                assert language == "text"
+                for line in block.splitlines() if output else []:
+                    assert without_numbers(line) in without_numbers(output)
+    finally:
+        RULES.clear()
+        RULES.update(rules)
 
 
 @pytest.mark.parametrize(
-    "line", [line for page in ("bounds", "config") for line in blocks(f"docs/{page}.md", "sh")[0].splitlines()]
+    "section", [ExperimentConfig, Noise, Splits, BoundOptions, Method, TableOptions, *STUDIES.values()]
 )
-def test_commands(line):
-    assert invoke(*shlex.split(line)[1:]).exit_code == 0
-
-
-@pytest.mark.parametrize("section", [ExperimentConfig, Noise, Splits, BoundOptions, Method, TableOptions])
 def test_every_key_is_documented(section):
     text = (ROOT / "docs" / "config.md").read_text() + (ROOT / "docs" / "own-data.md").read_text()
-    assert [key for key in section.model_fields if not re.search(rf"[`.]{key}[`.]", text)] == []
+    keys = [key for key, field in section.model_fields.items() if not field.exclude]
+    assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", text)] == []
+
+
+def test_every_learner_and_bound_is_documented():
+    learners, bounds = ((ROOT / "docs" / name).read_text() for name in ("learners.md", "bounds.md"))
+    assert [name for name in ALGORITHMS if f"`{name}`" not in learners] == []
+    names = [*robml.bounds.BOUNDS, *robml.bounds.STATEMENTS, *RULES]
+    assert [name for name in names if f"`{name.removesuffix('_fitted')}`" not in bounds] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
+    """As they are read in the repository. The site's are checked when it is built."""
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else [""]
-        assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_a_broken_link_fails_the_site(tmp_path):
+    for name in ("docs", "data"):
+        (tmp_path / name).mkdir()
+    for name in ("mkdocs.yml", "docs/hooks.py"):
+        shutil.copy(ROOT / name, tmp_path / name)
+    for page in [*PAGES, ROOT / "data" / "README.md"]:
+        (tmp_path / page.relative_to(ROOT)).write_text("# A page\n")
+    statuses = []
+    for link in ("../README.md#a-page", "../results/absent.png"):
+        (tmp_path / "docs" / "api.md").write_text(f"[a link]({link})\n")
+        statuses.append(subprocess.run([sys.executable, "-m", "mkdocs", "build", "-q"], cwd=tmp_path).returncode)
+    assert statuses == [0, 1]
+
+
+def test_the_citation_has_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == robml.__version__
 
 
 @pytest.mark.parametrize("package", LAYERS)
 def test_data_moves_one_way(package):
     source = "".join(path.read_text() for path in (ROOT / "robml" / package).rglob("*.py"))
-    used = set(re.findall(r"robml(?:\.| import )(\w+)", source)) & {*LAYERS, "api", "cli"}
+    used = set(re.findall(r"^ *(?:from|import) robml(?:\.| import )(\w+)", source, re.M)) & {*LAYERS, "api", "cli"}
     assert used - {package} <= LAYERS[package]

@@ -25,6 +25,16 @@ def shift(
 
     Give `loss_bound` if V is a pair risk.
     error ≤ λ + (1 − λ)·min(1, W·V), and pair risk ≤ (1 − (1 − λ)²)·B + (1 − λ)²·min(B, W²·V), at the δ of V.
+
+    References
+    ----------
+    Y. Mansour and M. Schain. Robust domain adaptation. Annals of Mathematics and Artificial Intelligence 71, 2014.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.shift(certificate=0.15, density_ratio=1.2, label_shift=0.1).value, 4)
+    0.262
     """
     members = 1 if loss_bound is None else 2
     top = loss_bound or 1.0
@@ -61,6 +71,16 @@ def shift_cells(
 
     gap = ε + B·(1 − (1 − η)²), with η = min(1, λ + T(n′, J, δ/2)/2 + min(1, T(n, C, δ/2J)/2)). J is `cells`, and
     n is `rows`: the fewest source rows in any cell that a target row falls in.
+
+    References
+    ----------
+    Y. Mansour and M. Schain. Robust domain adaptation. Annals of Mathematics and Artificial Intelligence 71, 2014.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.shift_cells(rows=250_000, target_rows=10**6, cells=4, loss_bound=1, variation=0).gap, 4)
+    0.0108
     """
     in_target = exp(log_deviation(target_rows, math.log(cells), delta, 2)) / 2
     in_cells = min(1.0, exp(log_deviation(rows, math.log(classes), delta, 2 * cells)) / 2)

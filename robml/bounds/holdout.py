@@ -22,6 +22,17 @@ def holdout_knn(*, rows: int, errors: int, classes: int = 2, candidates: int = 1
     """Clopper and Pearson's limit: the error of k-NN, or of any classifier, from held-out rows.
 
     value = CP(errors, rows, δ/candidates): the largest p with P(Binomial(rows, p) ≤ errors) ≥ δ/candidates.
+
+    References
+    ----------
+    C. J. Clopper and E. S. Pearson. The use of confidence or fiducial limits illustrated in the case of the binomial.
+    Biometrika 26(4), 1934.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.holdout_knn(rows=30, errors=1).value, 4)
+    0.1486
     """
     _check_rows(rows, 1)
     at_most("errors", errors, rows, "rows")
@@ -42,6 +53,17 @@ def holdout_pair(
     """Hoeffding's U-statistic bound, in its kl form: a bounded pair risk, from all pairs of held-out rows.
 
     value = B·kl⁺(Û/B, ln(candidates/δ)/⌊rows/2⌋), where kl⁺(q, c) is the largest p with kl(q ‖ p) ≤ c.
+
+    References
+    ----------
+    W. Hoeffding. Probability inequalities for sums of bounded random variables. Journal of the American Statistical
+    Association 58(301), 1963.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.holdout_pair(rows=30, empirical=0.1).value, 4)
+    0.3782
     """
     _check_rows(rows, 2)
     at_most("empirical", empirical, loss_bound, "loss_bound")
@@ -62,6 +84,17 @@ def holdout_triplet(
     """Hoeffding's U-statistic bound, in its kl form: a bounded triplet risk, from all triples of held-out rows.
 
     value = (B/3)·kl⁺(3Û/B, ln(candidates/δ)/⌊rows/3⌋).
+
+    References
+    ----------
+    W. Hoeffding. Probability inequalities for sums of bounded random variables. Journal of the American Statistical
+    Association 58(301), 1963.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.holdout_triplet(rows=30, empirical=0.01).value, 4)
+    0.1131
     """
     _check_rows(rows, 3)
     # At most two of a triple's six orders are admissible.
@@ -85,6 +118,17 @@ def compression(
 
     value = CP(errors, n − k, δ/N), with N = s(s + 1)·k(k + 1)·C(D, s)·C(n, k)·2^(5(s − 1)) descriptions. It pays for
     no step that was fitted on the same rows before, such as a metric.
+
+    References
+    ----------
+    S. Floyd and M. Warmuth. Sample compression, learnability, and the Vapnik-Chervonenkis dimension. Machine
+    Learning 21, 1995.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.compression(rows=105, features=504, columns=2, prototypes=3, errors=3).value, 4)
+    0.3565
     """
     _check_rows(rows, 1)
     at_most("columns", columns, features, "features")
@@ -121,6 +165,17 @@ def holdout_group(
     """Hoeffding's inequality in its kl form: the error on a random row of a new group, from held-out groups.
 
     value = kl⁺(e, ln(candidates/δ)/G), for e the mean of the G groups' own error rates.
+
+    References
+    ----------
+    W. Hoeffding. Probability inequalities for sums of bounded random variables. Journal of the American Statistical
+    Association 58(301), 1963.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.holdout_group(groups=15, empirical=0.0).value, 4)
+    0.181
     """
     at_most("empirical", empirical, 1.0, "an error rate's limit")
     value = kl_limit(empirical, (math.log(candidates) - math.log(delta)) / groups)
@@ -133,6 +188,16 @@ def holdout_verification(rows: int, empirical: float, *, candidates: int = 1, de
 
     value = min(kl⁺(Û, ln(1/δ)/m), CP(⌈mÛ⌉, m, δ/e)), with m = ⌊rows/2⌋: Hoeffding's and Bentkus's limits. The
     threshold must be fixed without those rows.
+
+    References
+    ----------
+    V. Bentkus. On Hoeffding's inequalities. Annals of Probability 32(2), 2004.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.holdout_verification(rows=200, empirical=0.1).value, 4)
+    0.1814
     """
     _check_rows(rows, 2)
     at_most("empirical", empirical, 1.0, "an error rate's limit")
@@ -149,6 +214,17 @@ def holdout_robust(rows: int, errors: int, *, classes: int = 2, delta: float = 0
     """Clopper and Pearson's limit: k-NN's error under any move of a row up to a radius fixed in advance.
 
     value = CP(errors, rows, δ), where a held-out row is an error if it is wrong or its `knn_radius` is no larger.
+
+    References
+    ----------
+    C. J. Clopper and E. S. Pearson. The use of confidence or fiducial limits illustrated in the case of the binomial.
+    Biometrika 26(4), 1934.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.holdout_robust(rows=30, errors=4).value, 4)
+    0.2796
     """
     bound = holdout_knn(rows=rows, errors=errors, classes=classes, delta=delta)
     return replace(bound, name="holdout_robust", quantity="knn_error_under_moves")
@@ -160,6 +236,17 @@ def progressive(rows: int, errors: int, *, classes: int = 2, delta: float = 0.05
 
     value = bet(errors, rows, δ), where `rows` counts the scored rows, each predicted by a fit on earlier ones. It is
     not about a refit on all rows.
+
+    References
+    ----------
+    A. Blum, A. Kalai and J. Langford. Beating the hold-out: bounds for K-fold and progressive cross-validation.
+    Conference on Computational Learning Theory, 1999.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.progressive(rows=120, errors=5).value, 4)
+    0.1122
     """
     _check_rows(rows, 1)
     at_most("errors", errors, rows, "rows")

@@ -87,6 +87,16 @@ INPUTS = {
     "weight_sum": Input("W, which limits the sum of the diagonal."),
 }
 
+FLAGS = {
+    "odd": "The activation is odd, as tanh is.",
+    "fitted": "The size limit was read from the fit.",
+    "triplets": "The loss is of triplets, not of pairs.",
+}
+_RETURNS = {
+    "Bound": "With `value`, `gap` and `status`.",
+    "Statement": "With its `text`, and a `number` if it has one.",
+}
+
 
 def check_input(name: str, value: Any) -> None:
     rule = INPUTS[name]
@@ -106,7 +116,10 @@ def check_input(name: str, value: Any) -> None:
 
 
 def checked(function: Function) -> Function:
-    """Refuse an argument that is outside its range. If `empirical` is left out, the result is marked as a gap."""
+    """Refuse an argument that is outside its range, and document them all.
+
+    If `empirical` is left out, the result is marked as a gap.
+    """
     signature = inspect.signature(function)
     optional = {name for name, parameter in signature.parameters.items() if parameter.default is None}
 
@@ -121,7 +134,25 @@ def checked(function: Function) -> Function:
             return replace(result, gap_only=True)
         return result
 
+    call.__doc__ = _with_parameters(inspect.getdoc(function) or "", signature)
     return cast(Function, call)
+
+
+def _with_parameters(doc: str, signature: inspect.Signature) -> str:
+    """Add numpydoc's Parameters and Returns, so that an input means the same wherever it appears."""
+    lines = ["", "", "Parameters", "----------"]
+    for name, parameter in signature.parameters.items():
+        rule = INPUTS.get(name)
+        kind = "bool" if rule is None else "int" if rule.whole else "float"
+        if rule and rule.choices:
+            kind = "{" + ", ".join(map(repr, rule.choices)) + "}"
+        if parameter.default is not parameter.empty:
+            kind += ", optional" if parameter.default is None else f", default={parameter.default!r}"
+        lines += [f"{name} : {kind}", f"    {rule.meaning if rule else FLAGS.get(name, 'See above.')}"]
+    returned = getattr(signature.return_annotation, "__name__", "Bound")
+    lines += ["", "Returns", "-------", returned, f"    {_RETURNS.get(returned, _RETURNS['Bound'])}"]
+    summary, *rest = doc.partition("\n\nReferences\n")
+    return summary + "\n".join(lines) + "".join(rest)
 
 
 def at_most(name: str, value: float, limit: float, limit_name: str) -> None:

@@ -45,6 +45,16 @@ def dimension(
     """Verma & Branson, Theorem 1: the clipped pair risk of any M with σ_max ≤ 1, for inputs within a radius.
 
     gap = 4λR²·√(2D/m) + H(δ), with H(δ) = √(ln(1/δ)/2m).
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.dimension(pairs=2000, features=1, radius=1).gap, 4)
+    0.1539
     """
     log_gap = _log_gap_in_ball(pairs, slope, radius, features, math.log(delta))
     return _bound("dimension", PAIRS, empirical, log_gap, f"d {features}, R {radius:.4g}")
@@ -57,6 +67,16 @@ def complexity(
     """Verma & Branson, Lemma 5: the clipped pair risk, with d fixed in advance. For a fitted d, use srm.
 
     gap = 4λR²·√(2d/m) + H(δ).
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.complexity(pairs=5000, complexity=3, radius=1.5, slope=0.5).gap, 4)
+    0.1732
     """
     log_gap = _log_gap_in_ball(pairs, slope, radius, complexity, math.log(delta))
     return _bound("complexity", PAIRS, empirical, log_gap, f"d {complexity:g}, R {radius:.4g}")
@@ -75,6 +95,16 @@ def complexity_empirical(
     """Verma & Branson, Lemma 5, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is fixed in advance.
 
     gap = λ·√(2d·Σ‖u‖⁴)/m + 3H(δ/2).
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.complexity_empirical(pairs=52, complexity=3, fourth_powers=30, slope=0.5).gap, 4)
+    0.694
     """
     log_capacity = log(slope) + (math.log(2) + log(complexity) + log(fourth_powers)) / 2
     log_gap = _log_gap_on_sample(pairs, log_capacity, math.log(delta))
@@ -88,6 +118,16 @@ def complexity_triplet(
     """Verma & Branson, Lemma 5 for triplets: the clipped triplet risk, with d fixed in advance.
 
     gap = 8λR²·√(d/m) + H(δ).
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.complexity_triplet(triples=5000, complexity=3, radius=1.5, slope=0.5).gap, 4)
+    0.2378
     """
     log_gap = _log_gap_in_ball(triples, slope, radius, 2 * complexity, math.log(delta))
     note = f"d {complexity:g}, R {radius:.4g}"
@@ -108,6 +148,16 @@ def srm(
     """Verma & Branson, Theorem 7: the clipped pair risk at the fitted d = ‖M‖_F², for inputs within a radius.
 
     gap = 4λR²·√(2d/m) + H(μ_d·δ), at d = ⌈‖M‖_F²⌉.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.srm(pairs=5000, complexity=2.3, radius=1.5, slope=0.5).gap, 4)
+    0.1793
     """
     d, log_delta = _level(complexity, delta, prior)
     return _bound(
@@ -129,6 +179,16 @@ def srm_empirical(
     """Verma & Branson, Theorem 7, with Σ‖x₁ − x₂‖⁴ over the pairs in place of a radius. d is the fitted one.
 
     gap = λ·√(2d·Σ‖u‖⁴)/m + 3H(μ_d·δ/2), at d = ⌈‖M‖_F²⌉.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.srm_empirical(pairs=52, complexity=2.3, fourth_powers=30, slope=0.5).gap, 4)
+    0.8599
     """
     d, log_delta = _level(complexity, delta, prior)
     log_capacity = log(slope) + (math.log(2 * d) + log(fourth_powers)) / 2
@@ -154,6 +214,16 @@ def two_layer(
 
     d need only limit σ_max(L)⁴. Set `odd` for an odd activation such as tanh, and `fitted` if d was not fixed
     in advance.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.two_layer(rows=5000, radius=3, complexity=5, slope=2, activation_slope=0.25).gap, 4)
+    0.1442
     """
     d, log_delta = _level(complexity, delta) if fitted else (complexity, math.log(delta))
     capacity = math.log(2 if odd else 4) + log(slope) + log(activation_slope) + log(radius) + log(d) / 4
@@ -178,6 +248,17 @@ def sparse_rademacher(
     gap = 2λW·√(2·ln(D + 1)·maxⱼ Σuⱼ⁴)/m + 3H(δ/2).
 
     The fourth powers are the largest, over columns, of Σ(x₁ − x₂)⁴. Set `fitted` if W was not fixed in advance.
+
+    References
+    ----------
+    P. Massart. Some applications of concentration inequalities to statistics. Annales de la Faculté des Sciences de
+    Toulouse 9(2), 2000.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.sparse_rademacher(pairs=52, features=504, weight_sum=1.5, fourth_powers=10, slope=0.5).gap, 4)
+    0.8869
     """
     total, log_delta = _level(weight_sum, delta) if fitted else (weight_sum, math.log(delta))
     spread = (math.log(2 * math.log(features + 1)) + log(fourth_powers)) / 2
@@ -190,6 +271,16 @@ def excess_risk(*, pairs: int, features: int, radius: float, slope: float = 1.0,
     """Verma & Branson, Eq. 2: how far the risk of the exact empirical minimiser lies above the best metric's.
 
     value = 4λR²·√(2D/m) + 2H(δ/2): Theorem 1 at the minimiser, and Hoeffding's inequality at the best metric.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.excess_risk(pairs=5000, features=3, radius=1.5, slope=0.5).value, 4)
+    0.1943
     """
     log_delta = math.log(delta / 2)
     log_gap = log_sum(_log_gap_in_ball(pairs, slope, radius, features, log_delta), _log_hoeffding(pairs, log_delta))
@@ -206,6 +297,16 @@ def srm_excess_risk(
 
     value = 4λR²·√(2d/m) + H(μ_d·δ/2) + H(δ/2), at d = ⌈‖M*‖_F²⌉. ClippedMetric finds only a local optimum, over all
     pairs, so this is not promised for it.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.srm_excess_risk(pairs=5000, complexity=3, radius=1.5, slope=0.5).value, 4)
+    0.1999
     """
     d, log_delta = _level(complexity, delta / 2, prior)
     log_gap = log_sum(_log_gap_in_ball(pairs, slope, radius, d, log_delta), _log_hoeffding(pairs, math.log(delta / 2)))

@@ -16,14 +16,56 @@ from robml.errors import InputError
 
 
 def log_cells_ball(classes: int, features: int, radius: float, gamma: float) -> float:
-    """For a ball, with γ in the same norm: a packing argument gives (1 + 4R/γ)^D cells for each class."""
+    """Count the cells of a ball: by a packing argument, K = C·(1 + 4R/γ)^D, or C if γ ≥ 2R.
+
+    Parameters
+    ----------
+    classes, features : int
+        C and D.
+    radius, gamma : float
+        R, and a cell's diameter γ, in the same norm.
+
+    Returns
+    -------
+    float
+        ln K.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.log_cells_ball(classes=2, features=1, radius=1, gamma=1), 4)
+    2.3026
+    """
     if gamma >= 2 * radius:
         return math.log(classes)
     return math.log(classes) + features * log_sum(0.0, math.log(4) + math.log(radius) - math.log(gamma))
 
 
 def log_cells_box(classes: int, sides: Iterable[float], gamma: float, norm: str = "l2") -> float:
-    """For a box with these sides, cut by a grid, with γ in the norm "l1", "l2" or "max"."""
+    """Count the cells of a box that is cut by a grid.
+
+    Parameters
+    ----------
+    classes : int
+        C.
+    sides : iterable of float
+        The box's length in each column.
+    gamma : float
+        γ, a cell's diameter.
+    norm : {"l2", "l1", "max"}, default="l2"
+        The norm of that diameter.
+
+    Returns
+    -------
+    float
+        ln K.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.log_cells_box(classes=2, sides=[1, 1], gamma=0.1), 4)
+    6.1092
+    """
     lengths = list(sides)
     diagonal = {"l1": len(lengths), "l2": math.sqrt(len(lengths)), "max": 1.0}[norm]
     return math.log(classes) + sum(log_steps(side * diagonal, gamma) for side in lengths)
@@ -82,6 +124,16 @@ def robustness_constants(
     -------
     Constants
         With `variation` (ε) and `loss_bound` (B), and their logarithms.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.robustness_constants(radius=3, gamma=1.5, norm=1.25).variation, 4)
+    45.0
     """
     log_radius = math.log(radius)
     log_step = log(gamma)
@@ -164,6 +216,16 @@ def robustness(
 
     gap = ε + 2B·T, with T = √((2K·ln 2 + 2·ln(G/δ))/n), K = C·(1 + 4R/γ)^D, and ε and B from
     `robustness_constants`. It is two-sided.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.robustness(rows=10**8, classes=2, features=1, radius=1, norm=1, gamma=0.01).gap, 4)
+    0.1067
     """
     one_of(norm=norm, strength=strength)
     if sigma is not None and (feature_radius is not None or feature_slope != 1 or regularizer == "l1"):
@@ -206,6 +268,16 @@ def robustness_triplet(
     """Bellet & Habrard, Eq. 5 with Example 6: the triplet hinge risk, with 0 for inadmissible triples.
 
     gap = 16Rγν + 3·(1 + 4R²ν)·T. It is two-sided.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.robustness_triplet(rows=10**8, classes=2, features=1, radius=1, norm=1, gamma=0.01).gap, 4)
+    0.2102
     """
     one_of(norm=norm, strength=strength)
     nu = 1.0 / strength if strength else norm or 0.0
@@ -245,6 +317,16 @@ def pseudo_robustness(
     """Bellet & Habrard, Theorem 2: the pair risk, when only a share of the training pairs is robust.
 
     gap = s·ε + B·(1 − s + 2T), for a robust share s. It is two-sided.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.pseudo_robustness(rows=10**6, cells=450, loss_bound=2, variation=0.3, robust_share=0.9).gap, 4)
+    0.5704
     """
     one_of(cells=cells, log_cells=log_cells)
     log_t = log_deviation(rows, math.log(cells) if cells else log_cells or 0.0, delta, candidates)
@@ -275,6 +357,17 @@ def pseudo_robustness_triplet(
     """Bellet & Habrard, Theorem 2 for triplets: the triplet risk, when only a share of the training triplets is robust.
 
     gap = s·ε + B·(1 − s + 3T), for a robust share s. It is two-sided.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> bound = bounds.pseudo_robustness_triplet(rows=10**6, cells=450, loss_bound=2, variation=0.3, robust_share=0.9)
+    >>> round(bound.gap, 4)
+    0.6206
     """
     one_of(cells=cells, log_cells=log_cells)
     log_t = log_deviation(rows, math.log(cells) if cells else log_cells or 0.0, delta, candidates)

@@ -24,6 +24,16 @@ def robustness_worst_case(
     """Theorem 1 without ε: the plain risk, from the mean worst loss when each row moves by a cell's diameter.
 
     gap = 2B·T, or 3B·T for triplets. `empirical` is that mean worst loss.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.robustness_worst_case(rows=10**6, cells=450, loss_bound=2, empirical=0.3).value, 4)
+    0.4004
     """
     one_of(cells=cells, log_cells=log_cells)
     log_t = log_deviation(rows, math.log(cells) if cells else log_cells or 0.0, delta, 1)
@@ -62,6 +72,17 @@ def robustness_logdet(
 
     For ITML, ν = (1 + slack·N)·‖M₀‖₂. For c·LogDet(M, M₀) + mean hinge, ν = t·‖M₀‖₂ with
     t − ln t − 1 = max(2, 4R²‖M₀‖₂)/c. The gap is that of `robustness`.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> bound = bounds.robustness_logdet(rows=10**8, classes=2, features=1, radius=1, slack=1, dissimilar=3, gamma=0.01)
+    >>> round(bound.gap, 4)
+    0.427
     """
     one_of(slack=slack, strength=strength)
     if (slack is None) != (dissimilar is None):
@@ -94,6 +115,17 @@ def robustness_local(
 
     gap = ε + 2B·T, with ν the largest of the norms, ε = 8Rγν + 2R²νκγ and P times the cells. Triplets take 2ε and
     3B·T. Regions that were fitted on the training rows void it.
+
+    References
+    ----------
+    A. Bellet and A. Habrard. Robustness and generalization for metric learning, 2015. arXiv:1209.1086.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> bound = bounds.robustness_local(rows=10**8, classes=2, features=1, radius=1, norm=1, regions=2, gamma=0.01)
+    >>> round(bound.gap, 4)
+    0.1178
     """
 
     def constants(size: float) -> Constants:

@@ -20,10 +20,28 @@ def size_input(bound: Callable[..., Any]) -> str:
 
 
 def sample_size(bound: Callable[..., Bound], epsilon: float, **inputs: Any) -> int:
-    """The least number of rows, pairs or triples with a gap of at most `epsilon`.
+    """Find the least number of rows, pairs, triples or groups with a gap of at most `epsilon`.
 
-    If `inputs` hold a size, `errors` and `fourth_powers` grow in proportion from it. Without one, `errors`
-    stays a fixed count. Above 10¹⁵ the answer is rounded up to a power of two.
+    Parameters
+    ----------
+    bound : callable
+        A function of `robml.bounds`.
+    epsilon : float
+        ε, the gap to reach.
+    **inputs
+        Its other arguments. If they hold a size, `errors` and `fourth_powers` grow in proportion from it. Without
+        one, `errors` stays a fixed count.
+
+    Returns
+    -------
+    int
+        Above 10¹⁵, it is rounded up to a power of two.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> bounds.sample_size(bounds.holdout_knn, epsilon=0.05, errors=0)
+    59
     """
     check_input("epsilon", epsilon)
     name = size_input(bound)

@@ -14,6 +14,16 @@ def lower_bound(*, features: int, pairs: int | None = None, epsilon: float | Non
     """Verma & Branson, Theorem 2: how many pairs are too few, on the worst distribution. Constants as printed.
 
     m ≤ (D + 1)/(512ε²).
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.lower_bound(features=7, epsilon=0.01).number, 4)
+    156.25
     """
     one_of(pairs=pairs, epsilon=epsilon)
     if epsilon is not None:
@@ -32,12 +42,55 @@ def lower_bound(*, features: int, pairs: int | None = None, epsilon: float | Non
 
 
 def simplex_risk(features: int, bias: float, wrong_signs: int = 0) -> float:
-    """The risk of a sign metric on the lower bound's distribution; with no wrong sign, the optimal risk."""
+    """Compute the risk of a sign metric on the distribution of Verma & Branson's Theorem 2.
+
+    risk = (1 − bias²·(1 − 2·wrong_signs/(D + 1))²)/2. With no wrong sign, it is the optimal risk.
+
+    Parameters
+    ----------
+    features : int
+        D. The distribution lies on the D + 1 vertices of a simplex.
+    bias : float
+        How far each vertex leans towards its class, from 0 to 1.
+    wrong_signs : int, default=0
+        The vertices that the metric puts on the wrong side.
+
+    Returns
+    -------
+    float
+        The clipped pair risk.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> bounds.simplex_risk(7, 0.5)
+    0.375
+    """
     return (1.0 - bias**2 * (1.0 - 2.0 * wrong_signs / (features + 1)) ** 2) / 2
 
 
 def classifier_rate() -> Statement:
-    """Verma & Branson, Theorem 3: the gap of a Lipschitz classifier on Lx. A rate only."""
+    """Verma & Branson, Theorem 3: the gap of a Lipschitz classifier on Lx. A rate only.
+
+    Returns
+    -------
+    Statement
+        With the rate as its `text`.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> bounds.classifier_rate().kind
+    'rate'
+    """
     text = (
         "the gap is of order √((ln(1/δ) + D²·ln(D/ε₀) + Fat(θ/16)·ln(m/θ))/m), with margin θ and "
         "ε₀ = min(θ/2, 1/(2λR)). The paper gives a rate only, with no constants, so there is no value and no "
@@ -47,7 +100,23 @@ def classifier_rate() -> Statement:
 
 
 def classifier_lower_rate() -> Statement:
-    """Verma & Branson, Theorem 4: the rows that a classifier on Lx needs in the worst case. A rate only."""
+    """Verma & Branson, Theorem 4: the rows that a classifier on Lx needs in the worst case. A rate only.
+
+    Returns
+    -------
+    Statement
+        With the rate as its `text`.
+
+    References
+    ----------
+    N. Verma and K. Branson. Sample complexity of learning Mahalanobis distance metrics, 2015. arXiv:1505.02729.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> bounds.classifier_lower_rate().kind
+    'rate'
+    """
     text = (
         "in the worst case m must be of order (D² + Fat(768θ))/ε², up to logarithms. The paper gives a rate "
         "only, with no constants, so there is no value and no guarantee."
@@ -62,6 +131,17 @@ def online_mistakes(
     """Derived here: the most mistakes of OnlineMetric on any stream of pairs, against any M* and threshold b*.
 
     mistakes ≤ max(1/c, ‖u‖⁴ + 1)·(‖M*‖_F² + (b* − 1)² + 2c·Σℓ*), for the longest difference u.
+
+    References
+    ----------
+    S. Shalev-Shwartz, Y. Singer and A. Y. Ng. Online and batch learning of pseudo-metrics. International Conference
+    on Machine Learning, 2004.
+
+    Examples
+    --------
+    >>> from robml import bounds
+    >>> round(bounds.online_mistakes(longest=2**0.5, complexity=1).number, 4)
+    5.0
     """
     square = longest * longest
     number = max(1 / step, square * square + 1) * (

@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from robml.bounds import BOUNDS, STATEMENTS, Bound, Statement, sample_size
-from robml.bounds.inputs import INPUTS, check_input
+from robml.bounds.inputs import FLAGS, INPUTS, check_input
 from robml.bounds.record import shown
 from robml.bounds.sample_size import SIZES, size_input
 from robml.cli.console import reporting_errors, say
@@ -21,11 +22,6 @@ bound_app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-_FLAGS = {
-    "odd": "The activation is odd, as tanh is.",
-    "fitted": "The size limit was read from the fit.",
-    "triplets": "The loss is of triplets, not of pairs.",
-}
 Answer = tuple[dict[str, Any], list[str]]
 
 
@@ -84,7 +80,7 @@ def _option(name: str, default: Any) -> inspect.Parameter:
     rule = INPUTS.get(name)
     kind: Any = bool if rule is None else (str if rule.choices else int if rule.whole else float) | None
     meaning = (
-        _FLAGS[name] if rule is None else rule.meaning + (f" One of {', '.join(rule.choices)}." if rule.choices else "")
+        FLAGS[name] if rule is None else rule.meaning + (f" One of {', '.join(rule.choices)}." if rule.choices else "")
     )
     annotation = Annotated[kind, typer.Option(f"--{name.replace('_', '-')}", help=meaning)]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
@@ -110,7 +106,7 @@ def _register(name: str, function: Callable[..., Any]) -> None:
     # Typer reads a command's options from these two.
     vars(command)["__signature__"] = inspect.Signature(options)
     command.__annotations__ = {option.name: option.annotation for option in options}
-    bound_app.command(name, help=(inspect.getdoc(function) or "").split("\n\nParameters")[0])(command)
+    bound_app.command(name, help=re.split("\n\n(?:Parameters|Returns)\n", inspect.getdoc(function) or "")[0])(command)
 
 
 for _name, _function in {**BOUNDS, **STATEMENTS}.items():

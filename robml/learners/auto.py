@@ -63,7 +63,7 @@ class AutoMetric(ScalableLearner):
     candidate_losses_ : dict of str to float
         The held-out Brier score or squared error of the candidates that were judged on every fold.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's Mⱼⱼ times its variance, as a share of their sum.
+        Each column's share of the mapped rows' variance.
     importances_ : dict of str to float
         The same by name, largest first.
     normalize_ : bool

@@ -170,7 +170,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """
         self._forget()
         self._fit_rows(*read_training(self, X, y))
-        vars(self).pop("_path", None)
+        self.__dict__.pop("_path", None)
         return self
 
     def following(self, path: dict[str, Any]) -> Self:

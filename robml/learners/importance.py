@@ -1,4 +1,10 @@
-"""How much each column moves a row in the learnt space."""
+"""How much each column moves a row in the learnt space.
+
+References
+----------
+J. W. Johnson. A heuristic method for estimating the relative weight of predictor variables in multiple regression.
+Multivariate Behavioral Research 35(1), 2000.
+"""
 
 from typing import Any
 
@@ -7,17 +13,28 @@ import numpy as np
 from robml.numerics import Array
 
 MAX_ENTRIES = 4_000_000
+MAX_CORRELATED_COLUMNS = 1000
 
 
 def column_importances(L: Array, X: Any) -> Array:
-    """Mⱼⱼ times column j's variance, as a share of their sum. X holds the training rows, dense or sparse."""
+    """Each column's share of the mapped rows' variance. X holds the training rows, dense or sparse.
+
+    It is Mⱼⱼ times the column's variance. Correlated columns can get large weights that cancel, so where the rows
+    are enough to tell their correlations R, it is the diagonal of R^½·M·R^½ in standardised columns.
+    """
     if isinstance(X, np.ndarray):
         some = X[:: max(1, min(X.size // MAX_ENTRIES, len(X) // 1000))].astype(np.float64)
         peak = np.maximum(np.abs(some).max(axis=0), 1e-300)  # so that no square overflows
-        spread = (some / peak).std(axis=0) * peak
+        some /= peak
+        scaled = L * (some.std(axis=0) * peak)
+        used = np.flatnonzero(scaled.any(axis=0))
+        mixes_columns = np.count_nonzero(scaled, axis=1).max(initial=0) > 1
+        if mixes_columns and len(used) <= min(len(some) / 2, MAX_CORRELATED_COLUMNS):
+            values, axes = np.linalg.eigh(np.corrcoef(some[:, used], rowvar=False))
+            scaled[:, used] = scaled[:, used] @ (axes * np.sqrt(np.maximum(values, 0.0))) @ axes.T
     else:
         some = X[:: max(1, X.nnz // MAX_ENTRIES)]
-        spread = np.sqrt(np.maximum(np.ravel(some.multiply(some).mean(axis=0)) - np.ravel(some.mean(axis=0)) ** 2, 0.0))
-    scaled = L * spread
+        variances = np.ravel(some.multiply(some).mean(axis=0)) - np.ravel(some.mean(axis=0)) ** 2
+        scaled = L * np.sqrt(np.maximum(variances, 0.0))
     weights = np.einsum("ij,ij->j", scaled, scaled)
     return weights / weights.sum() if weights.any() else weights

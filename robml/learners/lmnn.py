@@ -116,7 +116,7 @@ class LMNN(MetricLearner):
         check_count("passes", self.passes)
 
     def _solve(self, sample: Sample) -> Solution:
-        path = vars(self).pop("_path", {})
+        path = self.__dict__.pop("_path", {})
         others = repr({**self.get_params(), "strength": None})
         if path.get("others") != others:
             path.clear()

@@ -13,6 +13,7 @@ from support import IRIS, WINE, blobs, knn, numerical_gradient, odd_rows, patien
 import robml
 from robml.learners import head_fitting, mixture, scalable
 from robml.learners.gradient_outer_product import outer_product
+from robml.learners.importance import column_importances
 from robml.learners.neighborhood import NeighborhoodLoss
 
 RNG = np.random.default_rng(0)
@@ -221,3 +222,12 @@ def test_a_quadratic_learner_says_that_it_will_be_slow(monkeypatch):
     monkeypatch.setattr("robml.learners.base.SLOW_SECONDS", 0)
     with pytest.warns(UserWarning, match="all pairs of 150 rows"):
         robml.LMNN().fit(*IRIS)
+
+
+def test_weights_that_cancel_are_not_importance():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.normal(size=(3, 20_000))
+    X = np.column_stack([a, a + 0.01 * b, 5 * c])
+    # The first output is b/2, by two huge weights, and the second is c.
+    np.testing.assert_allclose(column_importances(np.array([[-50, 50, 0], [0, 0, 0.2]]), X), [0.1, 0.1, 0.8], atol=0.01)
+    np.testing.assert_allclose(column_importances(np.diag([1, 0, 0.4]), X), [0.2, 0, 0.8], atol=0.01)

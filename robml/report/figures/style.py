@@ -119,11 +119,25 @@ def log_y(axes: Axes) -> None:
         axes.yaxis.set_minor_formatter("")
 
 
+def _add_legend(figure: Figure, legend: dict[str, Any]) -> None:
+    """In as few rows as fit the figure's width."""
+    for columns in sorted({math.ceil(len(legend) / rows) for rows in range(1, len(legend) + 1)}, reverse=True):
+        drawn = figure.legend(
+            list(legend.values()),
+            list(legend),
+            loc="outside upper center",
+            ncols=columns,
+            handlelength=2.6,
+            columnspacing=1.2,
+        )
+        if columns == 1 or drawn.get_window_extent().width <= 0.98 * figure.bbox.width:
+            return
+        drawn.remove()
+
+
 def finish(figure: Figure, caption: str, legend: dict[str, Any] | None = None) -> Figure:
     if legend:
-        rows = math.ceil(sum(0.62 + 0.072 * len(label) for label in legend) / (0.93 * figure.get_figwidth()))
-        columns = math.ceil(len(legend) / rows)
-        figure.legend(list(legend.values()), list(legend), loc="outside upper center", ncols=columns, handlelength=2.6)
+        _add_legend(figure, legend)
     figure.supxlabel(caption, fontsize=8, color="#444444", wrap=True)
     return figure
 

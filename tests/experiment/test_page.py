@@ -1,0 +1,125 @@
+"""report.html, as a browser shows it, and the LaTeX tables, as TeX reads them."""
+
+import html
+import json
+import os
+import shutil
+import subprocess
+from urllib.parse import unquote
+
+import pandas as pd
+import pytest
+from support import ROOT, invoke, run_here, trees
+
+from robml.api import make_plan
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+HOSTILE = [
+    "<script>document.title='hacked'</script>",
+    "<img src=x onerror=\"document.title='hacked'\">",
+    "{{ 7*7 }}&lt;",
+]
+# It runs in a frame as narrow as a phone, and hands its findings to the page around it.
+PROBE = """<script>
+addEventListener("load", () => {
+  const table = document.querySelector("table");
+  const place = [...table.tHead.rows[0].cells].findIndex((cell) => cell.textContent === "error");
+  const sorted = () => {
+    table.tHead.rows[0].cells[place].querySelector("button").click();
+    return [...table.tBodies[0].rows].map((row) => Number(row.cells[place].textContent));
+  };
+  parent.postMessage(JSON.stringify({
+    title: document.title,
+    text: document.body.innerText,
+    scripts: document.scripts.length,
+    images: [...document.images].map((image) => image.naturalWidth),
+    requests: performance.getEntriesByType("resource").length,
+    overflow: document.documentElement.scrollWidth - innerWidth,
+    rising: sorted(),
+    falling: sorted(),
+  }), "*");
+});
+</script>"""
+FRAME = """<script>addEventListener("message", (event) => { document.body.textContent = encodeURIComponent(event.data); });
+</script><body><iframe src="probed.html" width="360" height="700"></iframe></body>"""
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    table = trees().rename(columns={"height": HOSTILE[1]}).replace({"=oak": HOSTILE[0]})
+    methods = [{"name": HOSTILE[0], "algorithm": "identity"}, {"name": HOSTILE[2], "algorithm": "sparse"}, "lmnn"]
+    folder = tmp_path_factory.mktemp("page")
+    table.to_csv(folder / "trees.csv", index=False)
+    config = {"dataset": str(folder / "trees.csv"), "splits": {"repeats": 3}, "methods": methods, "predictions": True}
+    return run_here(config, folder / "out").folder
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    folder = shutil.copytree(ROOT / "tests" / "fixtures" / "format_1", tmp_path_factory.mktemp("page") / "old")
+    assert invoke("report", folder).exit_code == 0
+    return folder
+
+
+def in_browser(folder, scratch):
+    (scratch / "probed.html").write_text((folder / "report.html").read_text().replace("</body>", f"{PROBE}</body>"))
+    (scratch / "frame.html").write_text(FRAME)
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    flags += " disable-sync virtual-time-budget=5000 dump-dom"
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"  # it does not start as root otherwise
+    line = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={scratch / 'profile'}"]
+    page = subprocess.run(
+        [*line, (scratch / "frame.html").as_uri()], capture_output=True, text=True, timeout=180
+    ).stdout
+    return json.loads(unquote(page.partition("<body>")[2].partition("</body>")[0]))
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="report.html was not tested in a browser: Chromium is not on PATH")
+@pytest.mark.parametrize("name", ["hostile", "old"])
+def test_in_a_browser(name, request, tmp_path):
+    folder = request.getfixturevalue(name)
+    seen = in_browser(folder, tmp_path)
+    means = sorted(pd.read_csv(folder / "summary.csv")["mean"])
+    assert seen["rising"] == pytest.approx(means, abs=6e-4)
+    assert seen["falling"] == seen["rising"][::-1] != seen["rising"]
+    assert (seen["scripts"], seen["requests"], "hacked" in seen["title"]) == (2, 0, False)
+    assert len(seen["images"]) >= 3
+    assert min(seen["images"]) > 500
+    assert seen["overflow"] <= 0
+    for text in HOSTILE if name == "hostile" else []:
+        assert text in seen["text"]
+
+
+def test_it_leads_with_the_answer_and_has_every_part(hostile):
+    page = (hostile / "report.html").read_text()
+    lead = page[page.index("<body>") : page.index("<nav")]
+    best = pd.read_csv(hostile / "summary.csv")["mean"].min()
+    for part in (
+        f"is best, with a test error of {best:.3f}",
+        "significant",
+        "certificate",
+        "constant answer scores 0.667",
+    ):
+        assert part in lead
+    for title in ("Scores", "Paired tests", "Bounds", "Kept columns", "Confusion matrices", "How the table was read"):
+        assert f">{title}</h2>" in page
+    assert "noise column" not in page
+
+
+def test_its_config_repeats_the_run(hostile, tmp_path):
+    config = html.unescape((hostile / "report.html").read_text().partition("<pre>")[2].partition("</pre>")[0])
+    (tmp_path / "again.yaml").write_text(config)
+    keys = {task.key for task in make_plan(tmp_path / "again.yaml").tasks()}
+    assert len(keys) == 9
+    assert "9 stored" in invoke("run", tmp_path / "again.yaml", "--out", hostile, "--dry-run").output
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="the LaTeX tables were not compiled: pdflatex is not on PATH")
+def test_the_latex_tables_compile(hostile, old, tmp_path):
+    assert invoke("report", hostile).exit_code == 0
+    tables = "".join((folder / "tables.tex").read_text() for folder in (hostile, old))
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + f"\n{tables}\n" + r"\end{document}"
+    (tmp_path / "paper.tex").write_text(document)
+    result = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-1000:]

@@ -1,0 +1,50 @@
+"""What earlier releases wrote still opens, and gives the same answers."""
+
+import inspect
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from support import IRIS, ROOT, invoke
+
+import robml
+from robml.report.results import Results
+
+FIXTURES = ROOT / "tests" / "fixtures"
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def test_estimators_pickled_by_the_first_release():
+    X, y = IRIS
+    cases = pickle.loads((FIXTURES / "estimators_0.1.0.pickle").read_bytes())
+    assert len(cases) > 8
+    for case in cases:
+        estimator = case["estimator"]
+        for name in ("transform", "predict"):
+            if case.get(name) is not None:
+                np.testing.assert_allclose(getattr(estimator, name)(X[1::30]), case[name], atol=1e-10)
+        if case.get("metric") is not None:
+            assert case["metric"](X[0], X[70]) == pytest.approx(case["distance"])
+        assert set(estimator.get_params()) == set(inspect.signature(type(estimator)).parameters)
+        assert repr(clone(estimator)) == repr(estimator)
+        table = robml.certify(estimator, X[::2], y[::2], X[1::2], y[1::2]).set_index("bound")
+        assert table.loc["holdout_knn", "status"] == "informative"
+
+
+@pytest.mark.parametrize("name", ["groups", "test_file"])
+def test_a_folder_of_format_2_opens_whole(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / "format_2" / name, tmp_path / name)
+    before = {path.name: path.read_bytes() for path in folder.iterdir()}
+    assert invoke("report", folder).exit_code == 0
+    results = Results(folder)
+    for table in json.loads(before["run.json"])["tables"]:
+        assert len(results.table(table)) == len(pd.read_csv(FIXTURES / "format_2" / name / f"{table}.csv")) > 0
+    for table in ("summary", "comparisons"):
+        pd.testing.assert_frame_equal(
+            *(pd.read_csv(place / f"{table}.csv") for place in (folder, FIXTURES / "format_2" / name))
+        )
+    assert "Confusion matrices" in (folder / "report.html").read_text()
