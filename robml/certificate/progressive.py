@@ -79,6 +79,8 @@ class ProgressiveClassifier(ClassifierMixin, BaseEstimator):
         The chance of each.
     errors_, n_scored_ : int
         The mistakes, and the rows that were scored.
+    progress_ : Progress
+        The classes of the scored rows, with those mistakes.
     bound_ : Bound
         The certificate.
     classes_ : ndarray of shape (n_classes,)

@@ -34,6 +34,10 @@ class Dataset:
         return self.schema.label.levels or []
 
     @property
+    def label(self) -> str:
+        return self.schema.label.name
+
+    @property
     def columns(self) -> list[str]:
         return self.schema.columns
 

@@ -198,6 +198,13 @@ class AutoMetric(ScalableLearner):
         self.importances_ = {str(names[j]): float(self.feature_importances_[j]) for j in order}
 
     def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            L, and the fits of its inner folds.
+        """
         folds = [Fold(train, held, Embedding(L=L, center=self.mean_)) for train, held, L in self._folds]
         return replace(super().offer(), folds=folds or None)
 

@@ -147,6 +147,13 @@ class ClippedMetric(MetricLearner):
             check_number("lower", self._limits()[1], self._limits()[0], strict=True)
 
     def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            L, and its cap on d.
+        """
         cap = None if self.max_complexity is None else float(self.max_complexity)
         return replace(super().offer(), complexity_cap=cap)
 

@@ -232,6 +232,13 @@ class ITML(MetricLearner):
 
     def offer(self) -> Offer:
         # At the optimum M ⪯ (1 + γN)·M₀, for N dissimilar pairs.
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            L, and the limit on ‖M‖₂ that LogDet implies.
+        """
         if not (math.isfinite(self.gamma) and hasattr(self, "_dissimilar_weight")):
             return super().offer()
         prior = (

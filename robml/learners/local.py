@@ -164,6 +164,13 @@ class LocalMetric(ClassifierMixin, MetricLearner):
         )
 
     def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            L, and each class's own map.
+        """
         head = self._head()
         return replace(
             super().offer(),

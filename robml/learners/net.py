@@ -231,6 +231,13 @@ class NetMetric(ClassifierMixin, MetricLearner):
         return network_scores(self._map(X - self.mean_), self.hidden_weights_, self.output_weights_)
 
     def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            L, and its networks.
+        """
         head = NetworkHead(
             embedding=Embedding(L=self.components_, center=self.mean_),
             hidden=self.hidden_weights_,

@@ -214,6 +214,13 @@ class PairMetric(NormRegularizedLearner):
         return self.similarity_
 
     def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            L, and the pair loss that it minimised.
+        """
         return replace(super().offer(), pair_loss=None if self.loss == "hinge" else self.loss)
 
 

@@ -207,6 +207,13 @@ class SparseMetric(MetricLearner):
         return lbfgs.minimize(objective, start, int(self.max_iter), float(self.tol), floor=1.0)
 
     def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            L, and the columns that it kept.
+        """
         return replace(super().offer(), selected={int(j): float(self.weights_[j]) for j in self.kept_})
 
     def _name_columns(self, kept: Array, weights: Array) -> None:

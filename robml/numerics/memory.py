@@ -46,6 +46,10 @@ def _cgroup_limits() -> list[Path]:
 def require_memory(n_floats: float, what: str, advice: str) -> None:
     if 8 * n_floats > total_memory():
         raise InputError(
-            f"{what} needs about {8 * n_floats / 1e9:,.1f} GB of memory, "
-            f"and the limit here is {total_memory() / 1e9:,.1f} GB; {advice}"
+            f"{what} needs about {_gigabytes(8 * n_floats)} of memory, "
+            f"and the limit here is {_gigabytes(total_memory())}; {advice}"
         )
+
+
+def _gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.{int(size < 1e11)}f} GB"

@@ -114,7 +114,10 @@ class KernelHead(Head):
 def network_scores(Z: Array, hidden: Array, output: Array) -> Array:
     """Σₖ wₖ·tanh(vₖ·z) for each row and network. `hidden` is networks × units × inputs."""
     activations = np.tanh(Z @ hidden.reshape(-1, hidden.shape[2]).T).reshape(len(Z), *output.shape)
-    return np.einsum("ick,ck->ic", activations, output)
+    scores = np.einsum("ick,ck->ic", activations, output)
+    # Two classes can end with the same network, and rounding must not choose between them.
+    best = scores.max(axis=1, keepdims=True)
+    return np.where(scores >= best - 1e-12 * np.abs(best), best, scores)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,8 @@ def comparisons(results: Results) -> pd.DataFrame:
     for key, trials in results.trials.groupby([*results.panel, "noise_dim"]):
         for (first, ours), (second, theirs) in itertools.combinations(trials.groupby("method"), 2):
             estimate = results.estimate(key[0], ours, minus=theirs)
+            if results.manifest["format"] == 1 and estimate.n > 1 and math.isnan(estimate.ci_low):
+                estimate = estimate._replace(ci_low=estimate.mean, ci_high=estimate.mean)  # as its release gave it
             better = first if results.score.loss(estimate.mean) < 0 else second
             rows.append((*key, first, second, *estimate, better if abs(estimate.mean) > 1e-12 else ""))
     names = [*results.panel, "noise_dim", "method_a", "method_b", "difference", *Estimate._fields[1:]]

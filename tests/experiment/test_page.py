@@ -40,7 +40,8 @@ addEventListener("load", () => {
   }), "*");
 });
 </script>"""
-FRAME = """<script>addEventListener("message", (event) => { document.body.textContent = encodeURIComponent(event.data); });
+FRAME = """<script>
+addEventListener("message", (event) => { document.body.textContent = encodeURIComponent(event.data); });
 </script><body><iframe src="probed.html" width="360" height="700"></iframe></body>"""
 
 
@@ -112,7 +113,7 @@ def test_its_config_repeats_the_run(hostile, tmp_path):
     (tmp_path / "again.yaml").write_text(config)
     keys = {task.key for task in make_plan(tmp_path / "again.yaml").tasks()}
     assert len(keys) == 9
-    assert "9 stored" in invoke("run", tmp_path / "again.yaml", "--out", hostile, "--dry-run").output
+    assert "9 trials already stored" in invoke("run", tmp_path / "again.yaml", "--out", hostile, "--dry-run").output
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="the LaTeX tables were not compiled: pdflatex is not on PATH")

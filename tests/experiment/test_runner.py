@@ -76,9 +76,9 @@ def test_an_interrupted_run_goes_on(gated, tmp_path, stop, status):
     assert_equals_an_uninterrupted_run(gated)
 
 
-@pytest.mark.parametrize("room", [1000, 6000])
+@pytest.mark.parametrize("room", [1000, 16_000])
 def test_a_full_disk_loses_nothing(tmp_path, room):
-    """With 1,000 bytes for a file no trial can be stored; with 6,000 all can, but bounds.csv cannot."""
+    """With 1,000 bytes for a file no trial can be stored; with 16,000 all can, but bounds.csv cannot."""
     config, out = write_config(tmp_path), tmp_path / "out"
     counts(config, "--out", out)
     before, config = tables(out), write_config(tmp_path, splits={"repeats": 8})

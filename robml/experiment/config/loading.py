@@ -52,7 +52,7 @@ def parse_yaml(text: str, path: tuple[str, ...] = ()) -> Any:
         return None if node is None else loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        line = mark.line if mark else 0
+        line = min(mark.line, text.count("\n")) if mark else 0  # libyaml puts the end on a line of its own
         if "\t" in "".join(text.split("\n")[line : line + 1])[: mark.column + 1 if mark else 0]:
             raise InputError(f"line {line + 1}: a tab is not allowed here; indent with spaces") from None
         raise InputError(f"line {line + 1} is not valid YAML: {error.problem}") from None
