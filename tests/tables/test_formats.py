@@ -80,6 +80,9 @@ FORMS = {
     "sparse mat": saved(scipy.io.savemat, mdict={"fea": scipy.sparse.csc_array(X), "gnd": np.array(LABELS)}),
     "libsvm": lines(*(" ".join([y, *(f"{j + 1}:{v}" for j, v in row)]) for y, row in zip(LABELS, SPARSE, strict=True))),
     "orange": lines(HEAD, "c,c,c,d", ",,,class", *BODY).replace(",", "\t"),
+    "orange, saved again": lines("Trees", "", HEAD, "c,c,c,d", ",,,class", *BODY).replace(",", ";"),
+    "orange with an empty line": lines(HEAD, "c,c,c,d", "", ",,,class", *BODY).replace(",", "\t"),
+    "orange in a sheet": sheet([ROWS[0], list("cccd"), [None, None, None, "class"], *ROWS[1:]]),
     "keel": ARFF.replace("numeric", "real [0.0, 9.0]").replace("@data", "@inputs height\n@outputs tree\n@data")
     + lines(*BODY),
     "sparse arff": ARFF
@@ -190,6 +193,15 @@ def test_quotes_inside_a_cell_are_text(read, cells):
 def test_a_first_quote_far_down_the_file(read):
     rows = [f"{i / 7},'a',{'xy'[i % 2]}" for i in range(300)]
     assert set(read(lines("size,name,kind", *rows, '0.5,"z, y",x')).X["name"]) == {"a", "z, y"}
+
+
+def test_letters_are_not_oranges_types(read):
+    assert len(read(lines("p1,p2,kind", *["c,t,d", "c,c,c", "t,c,d", "t,t,c"] * 6)).y) == 24
+
+
+def test_tabs_beside_labels_with_spaces(read):
+    label = "52 C, 14 m, 34 g"
+    assert set(read(CSV.replace(",", "\t").replace("oak", label)).y) == {label, "elm"}
 
 
 def test_mixed_codes_are_text(read):

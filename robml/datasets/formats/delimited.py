@@ -25,6 +25,7 @@ from robml.datasets.formats.grid import (
     typed,
 )
 from robml.datasets.formats.layout import check_widths, find_table
+from robml.datasets.formats.orange import resaved_orange
 from robml.datasets.raw import RawTable, Request, Text
 from robml.datasets.source import NumberedLine, TextFile, check_cells
 from robml.errors import InputError, brief
@@ -60,7 +61,8 @@ def _sample(head: list[NumberedLine], dialect: Dialect, request: Request) -> Gri
     while head and sum(line.count(dialect.quote) for _, line in head) % 2:
         head = head[:-1]  # it ends inside a quoted cell
     try:
-        return find_table(_grid(head, dialect, request), request)
+        grid = _grid(head, dialect, request)
+        return None if resaved_orange(grid) else find_table(grid, request)
     except InputError:
         return None
 
@@ -68,7 +70,8 @@ def _sample(head: list[NumberedLine], dialect: Dialect, request: Request) -> Gri
 def read_slowly(text: TextFile, dialect: Dialect, request: Request) -> RawTable:
     widths = [line.count(dialect.delimiter) + 1 for _, line in first_lines(text.lines(dialect.skip))] or [0]
     check_cells(text.n_lines, 2 if dialect.delimiter == " " else sorted(widths)[len(widths) // 2])
-    return typed(find_table(_grid(text.lines(dialect.skip), dialect, request), request), request)
+    grid = _grid(text.lines(dialect.skip), dialect, request)
+    return typed(resaved_orange(grid) or find_table(grid, request), request)
 
 
 def _grid(lines: Iterable[NumberedLine], dialect: Dialect, request: Request) -> Grid:

@@ -168,7 +168,12 @@ def _best_delimiter(dialects: list[Dialect], sample: list[NumberedLine]) -> Dial
         return dialects[0] if dialects else Dialect(delimiter=",")
     found = {dialect: _usual_rows(dialect, sample) for dialect in dialects}
     most = max(map(len, found.values()))
-    found = {dialect: rows for dialect, rows in found.items() if rows and 2 * len(rows) >= most}
+    # Spaces split almost anything, so they must fit nearly as many rows as the best.
+    found = {
+        dialect: rows
+        for dialect, rows in found.items()
+        if rows and len(rows) >= (0.8 if dialect.delimiter == " " else 0.5) * most
+    }
     marks = {dialect.delimiter for dialect in found}
 
     def unsplit_share(dialect: Dialect) -> float:

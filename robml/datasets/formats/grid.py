@@ -83,7 +83,7 @@ def plain_columns(grid: Grid, request: Request, mark: str) -> Array:
 
 def parse_numbers(rows: list[Line], plain: Array, mark: str, options: TableOptions) -> Array:
     """Raises pyarrow.ArrowInvalid if a cell of those columns is no number."""
-    cells = _flat(rows, options).filter(np.tile(plain, len(rows)))
+    cells = _flat(rows, options).filter(pa.array(np.tile(plain, len(rows))))
     if mark == ",":
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(len(rows), -1)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from robml.datasets.cells import proven_mark, spelling
 from robml.datasets.formats.grid import Grid, Line, typed
 from robml.datasets.formats.layout import find_table
+from robml.datasets.formats.orange import resaved_orange
 from robml.datasets.raw import RawTable, Request
 from robml.datasets.source import check_cells
 from robml.errors import InputError, listed, suggest
@@ -52,7 +53,7 @@ def read_sheet(path: Path, kind: str, request: Request) -> RawTable:
         for row in [rows.get(number, [])]
     ]
     grid = Grid(lines, {"format": kind, "sheet": sheet.title}, declared={"decimal": mark})
-    return typed(find_table(grid, request), request)
+    return typed(resaved_orange(grid) or find_table(grid, request), request)
 
 
 def _cell(value: Any, mark: str) -> str:

@@ -178,7 +178,7 @@ def rows_needed(results: Results) -> Figure:
         right.text(
             column,
             row,
-            f"{100 * gain:.1f}",
+            f"{100 * gain:z.1f}",
             ha="center",
             va="center",
             fontsize=8,
