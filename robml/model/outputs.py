@@ -21,6 +21,7 @@ from robml.text import for_figure, for_spreadsheet
 
 Columns = dict[str, Array]
 NPY_HEADER = 128
+CHECKED_ROWS = 200
 FORCE = "choose another --out, or replace it with --force"
 
 
@@ -80,6 +81,7 @@ def write_predictions(model: Model, options: TableOptions, path: Path, force: bo
     classes = np.array(model.schema.label.levels or [], dtype=object)
     scored: list[tuple[Array, Array]] = []
     head = model.predictor.head
+    first_rows: list[Array] = []
 
     def parts() -> Iterator[Columns]:
         for chunk in model.chunks(options, written.findings):
@@ -100,6 +102,8 @@ def write_predictions(model: Model, options: TableOptions, path: Path, force: bo
                 )
             if chunk.y is not None:
                 known = ~np.isnan(chunk.y)
+                if not first_rows and known.any():
+                    first_rows.append(chunk.X[known][:CHECKED_ROWS])
                 kind = np.int32 if classes.size else np.float64
                 scored.append((chunk.y[known].astype(kind), np.concatenate(answers)[known].astype(kind)))
             if isinstance(head, KnnHead):
@@ -112,7 +116,18 @@ def write_predictions(model: Model, options: TableOptions, path: Path, force: bo
     write_csv(path, parts(), force, is_ours)
     if any(len(y) for y, _ in scored):
         written.lines += _score_lines(model, *map(np.concatenate, zip(*scored, strict=True)))
+        if _are_training_rows(model, first_rows[0]):
+            written.lines.append("  most of these rows equal training rows; if the model saw them, that is too good")
     return written
+
+
+def _are_training_rows(model: Model, X: Array) -> bool:
+    reference = model.predictor.reference
+    if reference is None or reference.similarity or model.predictor.embed is None:
+        return False
+    points = model.predictor.embed(X)
+    distances = reference.neighbors.index.nearest(points, 1)[1].ravel()
+    return bool(np.mean(distances <= 1e-9 * np.linalg.norm(points, axis=1)) > 0.5)
 
 
 def _score_lines(model: Model, y: Array, predictions: Array) -> list[str]:

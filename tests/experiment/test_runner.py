@@ -186,6 +186,25 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_dies(gated, tmp_path):
     assert_equals_an_uninterrupted_run(gated)
 
 
+@pytest.mark.parametrize("lost", ["command", "scheduler"])
+def test_a_cluster_run_that_is_cut_off_leaves_no_child(gated, tmp_path, lost):
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(**options, local_directory=str(tmp_path / "dask")) as cluster,
+        start(gated, "--scheduler", cluster.scheduler_address) as process,
+    ):
+        child = psutil.Process(int(wait_for(lambda: list(tmp_path.glob("*.waiting")))[0].name.split(".")[1]))
+        if lost == "command":
+            process.terminate()
+        else:
+            cluster.sync(cluster.scheduler.close)
+        output = process.communicate(timeout=300)[0]
+        wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    assert process.returncode != 0
+    assert "Traceback" not in output
+    assert ("the cluster failed" if lost == "scheduler" else "finished trials are kept") in output
+
+
 def test_an_unreachable_scheduler(tmp_path):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

@@ -226,13 +226,34 @@ def test_groups_time_regression_and_no_holdout():
     )
 
 
-def test_a_table_without_a_header_is_read_by_position(tmp_path):
+@pytest.mark.parametrize("copies", [1, 8])
+def test_a_second_header_and_its_repeats_are_no_rows(predict, copies):
+    head, _, body = NEW.to_csv(index=False).partition("\n")
+    joined = f"{head}\n,m,cm,,\n{body}" + f"South wood\n{head}\n{body}" * copies
+    assert predict(joined)[0].equals(pd.concat([predict(NEW)[0]] * (1 + copies), ignore_index=True))
+
+
+def test_names_that_were_made_of_two_rows_are_found_again(tmp_path):
+    rows = "".join(f"{i % 7}.5,{i % 3}.5,{i % 5}.5,{'ab'[i % 2]}\n" for i in range(30))
+    (tmp_path / "t.csv").write_text(f"sepal,,petal,\nlength,width,length,kind\n{rows}")
+    model = robml.fit(tmp_path / "t.csv", method="identity")
+    assert model.schema.columns == ["sepal length", "width", "petal length"]
+    assert np.array_equal(model.transform(tmp_path / "t.csv"), model.transform(robml.read_table(tmp_path / "t.csv").X))
+
+
+def test_a_score_on_the_training_rows_is_called_too_good(predict):
+    assert "too good" in predict(trees())[1]
+    assert "too good" not in predict(NEW)[1]
+
+
+@pytest.mark.parametrize("sep", [",", " "])
+def test_a_table_without_a_header_is_read_by_position(tmp_path, sep):
     columns = ["tree", "height", "soil"]
-    trees()[columns].to_csv(tmp_path / "t.csv", index=False, header=False)
+    trees()[columns].to_csv(tmp_path / "t.csv", index=False, header=False, sep=sep)
     model = robml.fit(tmp_path / "t.csv", 0, "lmnn")
     found = []
     for kept in (columns, columns[1:]):
-        NEW[kept].to_csv(tmp_path / "new.csv", index=False, header=False)
+        NEW[kept].to_csv(tmp_path / "new.csv", index=False, header=False, sep=sep)
         found.append(model.predict(tmp_path / "new.csv"))
     assert np.array_equal(*found)
     assert np.mean(found[0] == NEW["tree"]) > 0.8

@@ -24,7 +24,7 @@ from robml.datasets.formats.grid import (
     proven_decimal,
     typed,
 )
-from robml.datasets.formats.layout import check_widths, find_table
+from robml.datasets.formats.layout import check_widths, find_table, without_repeated_headers
 from robml.datasets.formats.orange import resaved_orange
 from robml.datasets.raw import RawTable, Request, Text
 from robml.datasets.source import NumberedLine, TextFile, check_cells
@@ -41,7 +41,7 @@ class _Irregular(Exception):
 
 
 def read_delimited(text: TextFile, request: Request) -> Iterator[RawTable]:
-    dialect = sniff(text, request.options, may_be_one_column=request.least_width == 1)
+    dialect = sniff(text, request.options, may_be_one_column=request.least_width == 1 and request.n_features < 2)
     if request.keep_rows and request.options.comment is None:
         dialect = _keeping_marked_rows(text, dialect)
     head = first_lines(text.lines(dialect.skip))
@@ -137,6 +137,8 @@ def _in_chunks(text: TextFile, dialect: Dialect, sample: Grid, request: Request)
     for batch in _body(text, dialect, sample, CHUNK_CELLS, []):
         if batch[-1].number > text.n_lines - 3 and len(batch[-1].cells) == 1 < width and is_word(batch[-1].cells[0]):
             batch.pop()  # a footnote
+        if sample.header:
+            batch = without_repeated_headers(batch, Line(0, sample.header), sample)
         check_widths(batch, width, sample)
         if batch:
             yield typed(replace(sample, rows=batch, declared=declared), request)

@@ -67,8 +67,16 @@ def _known_layout(grid: Grid, request: Request) -> bool:
         header = max(candidates, key=lambda row: len(expected.intersection(map(_bare, row.cells))))
         if not expected.intersection(map(_bare, header.cells)):
             return False
-        rows = [row for row in rows if row.number > header.number]
         grid.header = [name if name in expected else _bare(name) for name in header.cells]
+        upper = [row.cells for row in candidates if row.number == header.number - 1]
+        rows = [row for row in rows if row.number > header.number]
+        # The names may have been made of this row and the one above it, or the one below.
+        pairs = [(cells, grid.header) for cells in upper if len(cells) == len(grid.header)]
+        if _has_second_header(header, rows, request.options):
+            pairs.append((grid.header, rows.pop(0).cells))
+        readings = [grid.header, *(_merged_header(*pair, request.options) for pair in pairs)]
+        grid.header = max(readings, key=lambda names: len(expected.intersection(names)))
+        rows = without_repeated_headers(rows, header, grid)
         if rows and len(rows[0].cells) == len(grid.header) + 1 and any(row.cells[-1] for row in rows):
             return False
         grid.layout["header"] = f"line {header.number}"
@@ -85,6 +93,23 @@ def _known_layout(grid: Grid, request: Request) -> bool:
     grid.rows = rows
     check_widths(rows, width, grid)
     return True
+
+
+def _has_second_header(header: Line, rows: list[Line], options: TableOptions) -> bool:
+    """A row of cells that stand for missing values is no header, though it has words above numbers."""
+    lines = [header, *rows[:12]]
+    is_even = len({len(line.cells) for line in lines}) == 1
+    return is_even and _is_second_header(lines) and not set(rows[0].cells) & set(map(str, options.missing))
+
+
+def without_repeated_headers(rows: list[Line], header: Line, grid: Grid) -> list[Line]:
+    """Files that were joined end to end: a repeat of the header, and any title above it, is no row."""
+    if not any(map(is_word, _ends(header.cells))) or not any(row.cells == header.cells for row in rows):
+        return rows
+    grid.notes.append("repeats of the header are left out")
+    return [
+        row for row in _without_section_titles([header, *rows], len(header.cells), grid) if row.cells != header.cells
+    ]
 
 
 def _bare(name: str) -> str:
