@@ -1,6 +1,7 @@
 """Today's code against the first release's."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -54,7 +55,10 @@ def main_job() -> None:
             def run(name: str, repeats: int, root: Path = root, folder: str = folder) -> Path:
                 out = Path(folder, f"{name}{repeats}")
                 line = [sys.executable, "-m", "robml", "run", f"{name}_noise", "--set", f"splits.repeats={repeats}"]
-                subprocess.run([*line, "--jobs", "2", "--out", out], cwd=root, check=True, capture_output=True)
+                line += ["--jobs", "2", "--out", str(out)]
+                # Workers ignore the working folder, and would import the installed robml.
+                environment = os.environ | {"PYTHONPATH": str(root)}
+                subprocess.run(line, cwd=root, env=environment, check=True, capture_output=True)
                 return out
 
             run("iris", 1)  # compiles

@@ -256,5 +256,6 @@ def _method_words(name: str, fit: Fit) -> str:
         words += f", which chose {choice!r}"
     words += "".join(f", {key}={value}" for key, value in fit.choice.items())
     if isinstance(head, KernelHead):
-        return f"{words}) with {head.kernel} kernel ridge"
+        beside = ", which also sees the standardised columns" if head.reads_rows else ""
+        return f"{words}) with {head.kernel} kernel ridge{beside}"
     return f"{words}) with {f'{head.k}-NN' if isinstance(head, KnnHead) else head.title}"

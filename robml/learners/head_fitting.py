@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -12,12 +12,13 @@ from robml.evaluation.splitters import inner_folds
 from robml.learners.gradient_outer_product import median_distance
 from robml.learners.offer import Fold, offer_of
 from robml.learners.progress import tell
+from robml.learners.sample import column_scales, varying_columns
 from robml.numerics import Array
 from robml.numerics.ordering import canonical_order
 from robml.numerics.threads import map_in_order, single_threaded_blas
 from robml.predictors.calibration import Calibration
-from robml.predictors.embedding import distances
-from robml.predictors.heads import KernelHead, KnnHead, kernel_values
+from robml.predictors.embedding import Embedding, distances
+from robml.predictors.heads import KernelHead, KnnHead, WideKernelHead, Widening, kernel_values
 
 HEADS = ("auto", "knn", "kernel")
 # Each kernel with its bandwidth, in median distances.
@@ -31,6 +32,7 @@ NYSTROM_CENTERS = 2000
 NYSTROM_ROWS = 100_000
 MAX_JUDGED_ROWS = 3000
 MAX_AUTO_KERNEL_CLASSES = 200
+MAX_WIDENED_ENTRIES = 10_000_000
 N_FOLDS = 3
 
 Embed = Callable[[Any], Array]
@@ -58,6 +60,11 @@ class HeadProblem:
         return None if values is None else values[rows]
 
 
+class Candidate(NamedTuple):
+    make: Callable[[Array, Array], Any]  # a head, from points and the rows to fit on
+    is_wide: bool = False  # whether its points are a Widening's
+
+
 def fit_head(
     kind: str, problem: HeadProblem, estimator: Any, embed: Embed, refit: Callable[[Array], Embed], k: int | None = None
 ) -> KnnHead | KernelHead:
@@ -74,39 +81,63 @@ def fit_head(
                 np.column_stack([Z, problem.y]) if not problem.n_classes else Z, problem.strata
             ).rows
         folds = offer_of(estimator).folds or _folds(problem, order, embed, refit)
+        folds = [fold._replace(held=fold.held[:: 1 + len(fold.held) // MAX_JUDGED_ROWS]) for fold in folds]
         tell("fitting the head")
-        spaces = [
-            (fold.embed(problem.X), fold.train, fold.held[:: 1 + len(fold.held) // MAX_JUDGED_ROWS]) for fold in folds
-        ]
-        makers: list[Callable[[Array, Array], Any]] = []
+        candidates = []
         if kind == "kernel" or (
             kind == "auto" and problem.n_classes <= MAX_AUTO_KERNEL_CLASSES and not problem.similarity
         ):
-            setting = _best_kernel(problem, Z, order)
-            makers.append(lambda points, rows: _kernel_head(problem, points, rows, *setting))
+            candidates.append(Candidate(_kernel_maker(problem, Z, order)))
+            if kind == "auto" and folds and _can_widen(problem, embed):
+                wide = _widening(problem.X, embed)(problem.X)
+                candidates.append(Candidate(_kernel_maker(problem, wide, order), is_wide=True))
         # On a short table the kernel head is nearly always the better, and so few rows cannot tell when it is not.
-        if kind == "knn" or not makers or (kind == "auto" and len(Z) > EXACT_ROWS):
-            makers += [_knn_maker(problem, count) for count in ([k] if k else NEIGHBORS if spaces else [3])]
-        if not spaces:
-            return _calibrated(makers[0](Z, order), Calibration(), problem)
-        held = np.concatenate([rows for _, _, rows in spaces])
-        outputs = [
-            np.concatenate([make(points, train).outputs(points[rows]) for points, train, rows in spaces])
-            for make in makers
-        ]
-        calibrations = [
-            Calibration.fit(values, problem.y[held]) if problem.n_classes else Calibration() for values in outputs
-        ]
-        answers = [
-            calibrate(values) if problem.n_classes else values
-            for calibrate, values in zip(calibrations, outputs, strict=True)
-        ]
-        best = int(np.argmin([np.mean((values - problem.outputs(held)) ** 2) for values in answers]))
-        return _calibrated(makers[best](Z, order), calibrations[best], problem)
+        if kind == "knn" or not candidates or (kind == "auto" and len(Z) > EXACT_ROWS):
+            counts = [k] if k else NEIGHBORS if folds else [3]
+            candidates += [Candidate(_knn_maker(problem, count)) for count in counts]
+        best, calibration = _judged(candidates, problem, folds) if folds else (candidates[0], Calibration())
+        if best.is_wide:
+            widening = _widening(problem.X, embed)
+            head = WideKernelHead(**vars(best.make(widening(problem.X), order)), widening=widening)
+        else:
+            head = best.make(Z, order)
+        return replace(head, calibration=calibration) if problem.n_classes else head
 
 
-def _calibrated(head: Any, calibration: Calibration, problem: HeadProblem) -> Any:
-    return replace(head, calibration=calibration) if problem.n_classes else head
+def _judged(candidates: list[Candidate], problem: HeadProblem, folds: list[Fold]) -> tuple[Candidate, Calibration]:
+    """The one with the least squared error on the held rows, once calibrated there."""
+    outputs: list[list[Array]] = [[] for _ in candidates]
+    for fold in folds:
+        Z = fold.embed(problem.X)
+        for candidate, parts in zip(candidates, outputs, strict=True):
+            points = _widening(problem.X, fold.embed)(problem.X) if candidate.is_wide else Z
+            parts.append(candidate.make(points, fold.train).outputs(points[fold.held]))
+    held = np.concatenate([fold.held for fold in folds])
+    calibrations = []
+    losses = []
+    for values in map(np.concatenate, outputs):
+        calibrations.append(Calibration.fit(values, problem.y[held]) if problem.n_classes else Calibration())
+        answers = calibrations[-1](values) if problem.n_classes else values
+        losses.append(np.mean((answers - problem.outputs(held)) ** 2))
+    best = int(np.argmin(losses))
+    return candidates[best], calibrations[best]
+
+
+def _can_widen(problem: HeadProblem, embed: Embed) -> bool:
+    is_plain = isinstance(embed, Embedding) and not embed.normalize and isinstance(problem.X, np.ndarray)
+    return is_plain and len(problem.y) <= EXACT_ROWS and problem.X.size <= MAX_WIDENED_ENTRIES
+
+
+def _widening(X: Array, embed: Any) -> Widening:
+    mean = (X / len(X)).sum(axis=0, dtype=np.float64)
+    varying = varying_columns(X)
+    spread = np.sqrt(embed(X).var(axis=0).sum() / max(varying.sum(), 1))
+    return Widening(embedding=embed, mean=mean, scale=varying * spread / column_scales(X - mean))
+
+
+def _kernel_maker(problem: HeadProblem, Z: Array, order: Array) -> Callable[[Array, Array], KernelHead]:
+    setting = _best_kernel(problem, Z, order)
+    return lambda points, rows: _kernel_head(problem, points, rows, *setting)
 
 
 def _folds(problem: HeadProblem, order: Array, embed: Embed, refit: Callable[[Array], Embed]) -> list[Fold]:

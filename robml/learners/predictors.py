@@ -101,7 +101,8 @@ class _MetricPredictor(BaseEstimator):
 
     def _points(self, X: Any) -> Array:
         check_is_fitted(self, "head_")
-        return self._embed(self.metric_)(read_rows(self, X, keep_format=True))
+        X = read_rows(self, X, keep_format=True)
+        return X if self.head_.reads_rows else self._embed(self.metric_)(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -120,8 +121,9 @@ class MetricClassifier(ClassifierMixin, _MetricPredictor):
         It is cloned and fitted. None means `AutoMetric`.
     head : {"auto", "knn", "kernel"}, default="auto"
         "kernel" is kernel ridge regression, Laplace or Gaussian, with the bandwidth and ridge of the least
-        leave-one-out error. "auto" takes it up to 5,000 rows; beyond, it takes whichever head does better on
-        held-out rows, and the kernel head uses 2,000 Nyström centres.
+        leave-one-out error. "auto" takes it up to 5,000 rows, and lets it see the standardised columns too if inner
+        folds favour that. Beyond, it takes whichever head does better on held-out rows, and the kernel head uses
+        2,000 Nyström centres.
     n_neighbors : int, optional
         The k of the k-NN head. By default it is chosen on inner folds.
     class_weight : dict or "balanced", optional
@@ -224,8 +226,9 @@ class MetricRegressor(RegressorMixin, _MetricPredictor):
         It is cloned and fitted. None means `AutoMetric`.
     head : {"auto", "knn", "kernel"}, default="auto"
         "kernel" is kernel ridge regression, Laplace or Gaussian, with the bandwidth and ridge of the least
-        leave-one-out error. "auto" takes it up to 5,000 rows; beyond, it takes whichever head does better on
-        held-out rows, and the kernel head uses 2,000 Nyström centres.
+        leave-one-out error. "auto" takes it up to 5,000 rows, and lets it see the standardised columns too if inner
+        folds favour that. Beyond, it takes whichever head does better on held-out rows, and the kernel head uses
+        2,000 Nyström centres.
     n_neighbors : int, optional
         The k of the k-NN head. By default it is chosen on inner folds.
 

@@ -50,6 +50,8 @@ CLASSES: dict[str, Any] = {
     "Calibration": Calibration,
     "KnnHead": heads.KnnHead,
     "KernelHead": heads.KernelHead,
+    "WideKernelHead": heads.WideKernelHead,
+    "Widening": heads.Widening,
     "NetworkHead": heads.NetworkHead,
     "PrototypeHead": heads.PrototypeHead,
     "LocalHead": heads.LocalHead,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -109,6 +109,30 @@ class KernelHead(Head):
 
     def probabilities(self, points: Array) -> Array | None:
         return self.answer(points)[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Widening:
+    """The learnt space with the standardised columns beside it, the two at equal total variance."""
+
+    embedding: Embedding
+    mean: Array
+    scale: Array
+
+    def __call__(self, X: Any) -> Array:
+        X = X if isinstance(X, np.ndarray) else X.toarray()
+        return np.hstack([self.embedding(X), (X - self.mean) * self.scale])
+
+
+@dataclass(frozen=True, kw_only=True)
+class WideKernelHead(KernelHead):
+    """A metric can flatten directions that a kernel would use, such as those in which classes differ in spread."""
+
+    reads_rows: ClassVar[bool] = True
+    widening: Widening
+
+    def outputs(self, points: Array) -> Array:
+        return super().outputs(self.widening(points))
 
 
 def network_scores(Z: Array, hidden: Array, output: Array) -> Array:

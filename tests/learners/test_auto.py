@@ -50,6 +50,18 @@ def test_the_outer_product_is_that_of_the_kernel_fits_gradients(outputs):
     np.testing.assert_allclose(outer_product(Z, Y) / width**2, gradients.T @ gradients, rtol=1e-4, atol=1e-6)
 
 
+def test_the_head_sees_the_columns_that_the_metric_flattens():
+    """The classes differ only in spread, so no direction separates them."""
+    rng = np.random.default_rng(0)
+    y = np.arange(800) % 2
+    X = rng.normal(size=(800, 12)) * (1 + y[:, None]) * np.geomspace(1e-3, 1e3, 12) + 1e6
+    flat = robml.LMNN(n_components=1)
+    wide, narrow = (robml.MetricClassifier(flat, head).fit(X[:300], y[:300]) for head in ("auto", "kernel"))
+    assert wide.score(X[300:], y[300:]) > 0.88 > 0.75 > narrow.score(X[300:], y[300:])
+    noisy = with_noise(IRIS[0], 200)
+    assert not robml.MetricClassifier(robml.SparseMetric()).fit(noisy, IRIS[1]).head_.reads_rows
+
+
 def test_it_leaves_the_sum_among_noise_and_names_the_columns():
     frame, y = load_wine(return_X_y=True, as_frame=True)
     plain = robml.AutoMetric().fit(frame, y)

@@ -173,6 +173,7 @@ METHODS = [
     robml.PairMetric(form="bilinear"),
     {"algorithm": "net", "classifier": "own"},
     {"algorithm": "lmnn", "classifier": "kernel"},
+    {"algorithm": "itml", "prior": "rank_one", "classifier": "auto"},
     {"algorithm": "nca", "normalize": True, "tune": {"k": [1, 5]}},
 ]
 
