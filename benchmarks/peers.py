@@ -66,7 +66,7 @@ def lmnn() -> None:
         fits = [(seconds, ours.components_), _metric_learn_lmnn(name, dim), timed(mlpack_lmnn, parts.train)]
         outcomes.append(_compare(name, dim, parts, fits, partial(lmnn_objective, train=parts.train)))
     learn, pack = zip(*outcomes, strict=True)
-    _mean_verdict("metric-learn", learn, 100)
+    _mean_verdict("metric-learn", learn, 200)
     _mean_verdict("mlpack", pack, 30)
     verdict("against mlpack, worst case", min(ratio for ratio, _ in pack), 2, all(good for _, good in pack))
 
