@@ -99,7 +99,8 @@ class BatchDrawer:
         sizes = self._sizes[classes, None]
         # A run from a random start, in a random order of each class.
         places = (self.rng.integers(sizes) + np.arange(per_class)) % sizes
-        return np.unique(self._shuffled[(np.cumsum(self._sizes) - self._sizes)[classes, None] + places])
+        places += (np.cumsum(self._sizes) - self._sizes)[classes, None]
+        return np.sort(self._shuffled[places[np.arange(per_class) < sizes]])
 
     @cached_property
     def _sizes(self) -> Array:

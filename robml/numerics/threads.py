@@ -7,7 +7,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 THREADS_VARIABLE = "ROBML_NUM_THREADS"
+POOL_NAME = "robml-blocks"
 
 
 class _Limit:
@@ -70,20 +71,29 @@ def single_threaded_blas() -> Iterator[int]:
                 _set_threads(_Limit.before)
 
 
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Kept between calls, as starting its threads would be a tenth of a minibatch step."""
+    return ThreadPoolExecutor(threads, POOL_NAME)
+
+
 def map_in_order(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Like `map`, on all allowed cores, holding only a few results at a time."""
-    if len(items) == 1:
-        yield work(items[0])
+    # The pool's own threads must not wait for it, and the cores are taken anyway.
+    if len(items) == 1 or threading.current_thread().name.startswith(POOL_NAME):
+        yield from map(work, items)
         return
     with single_threaded_blas() as threads:
         if threads <= 1:
             yield from map(work, items)
             return
-        with ThreadPoolExecutor(threads) as pool:
-            running: deque[Future[Result]] = deque()
+        running: deque[Future[Result]] = deque()
+        try:
             for item in items:
-                running.append(pool.submit(work, item))
+                running.append(_pool(os.getpid(), threads).submit(work, item))
                 if len(running) > 2 * threads:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
+        finally:
+            wait([future for future in running if not future.cancel()])

@@ -7,6 +7,7 @@ import sys
 from numba.core.dispatcher import Dispatcher
 
 import robml
+from robml.numerics.threads import map_in_order
 
 FIT = """
 import hashlib, numpy as np, robml
@@ -36,3 +37,14 @@ def test_kernels_call_only_inlined_functions_of_their_own_file():
     assert calls
     for kernel, part in calls:
         assert (part.targetoptions.get("inline"), part.__module__) == ("always", kernel.__module__), part
+
+
+def test_blocks_may_nest_and_be_abandoned(monkeypatch):
+    monkeypatch.setenv("ROBML_NUM_THREADS", "2")
+    sums = map_in_order(lambda n: sum(map_in_order(abs, range(-n, 0))), range(2, 30))
+    assert list(sums) == [n * (n + 1) // 2 for n in range(2, 30)]
+    started = []
+    results = map_in_order(started.append, range(100))
+    next(results)
+    results.close()
+    assert len(started) <= 5
