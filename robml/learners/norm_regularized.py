@@ -19,7 +19,6 @@ class NormRegularizedLearner(MetricLearner):
     regularizer: str
     strength: float
     passes_over_pairs = 400
-    _rescales = False  # whether the loss has a margin, so that scaling M down may undo what smoothing did
 
     def _check_arguments(self, n_features: int) -> None:
         check_choice("regularizer", self.regularizer, *NORMS)
@@ -29,14 +28,14 @@ class NormRegularizedLearner(MetricLearner):
         whole = 0.0 if NORMS[self.regularizer].rotation_invariant else 40.0 * n_features**2
         return super()._floats_needed(n_rows, n_features) + whole
 
+    def _solver(self, loss: Loss, X: Array) -> ConvexSolver:
+        return ConvexSolver(loss, X, NORMS[self.regularizer], float(self.strength), float(self.tol))
+
     def _minimize(self, loss: Loss, X: Array, in_span: bool = True) -> Solution:
         """L for the columns of X. Sets `gap_` and `norm_`."""
         norm = NORMS[self.regularizer]
         span = row_span(X, centred=not loss.similarity) if norm.rotation_invariant and in_span else None
-        solver = ConvexSolver(
-            loss, span.coordinates if span else X, norm, float(self.strength), float(self.tol), self._rescales
-        )
-        solution = solver.solve(int(self.max_iter))
+        solution = self._solver(loss, span.coordinates if span else X).solve(int(self.max_iter))
         M = solution.point
         self.gap_ = solution.gap
         self.norm_ = norm.value(M)

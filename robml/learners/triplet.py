@@ -3,13 +3,17 @@
 import numpy as np
 
 from robml.learners.arguments import check_choice, check_count, check_unused
+from robml.learners.losses.base import Loss
 from robml.learners.losses.margin import MarginLoss
 from robml.learners.losses.triplets import TripletLoss
 from robml.learners.losses.tuples import TupleLoss, hinge
 from robml.learners.norm_regularized import NormRegularizedLearner
+from robml.learners.penalties import NORMS
 from robml.learners.sample import Sample
 from robml.learners.solvers.solution import Solution
+from robml.learners.solvers.triplets import TripletSolver
 from robml.learners.targets import target_neighbors
+from robml.numerics import Array
 
 
 class TripletMetric(NormRegularizedLearner):
@@ -76,7 +80,6 @@ class TripletMetric(NormRegularizedLearner):
     """
 
     tuple_sizes = (3, 4)
-    _rescales = True
 
     def __init__(
         self,
@@ -105,6 +108,10 @@ class TripletMetric(NormRegularizedLearner):
             check_unused("with triplets='all'", n_neighbors=self.n_neighbors)
         elif self.n_neighbors is not None:
             check_count("n_neighbors", self.n_neighbors)
+
+    def _solver(self, loss: Loss, X: Array) -> TripletSolver:
+        proxy = loss.within_groups() if isinstance(loss, TripletLoss) else None
+        return TripletSolver(loss, X, NORMS[self.regularizer], float(self.strength), float(self.tol), proxy)
 
     def _solve(self, sample: Sample) -> Solution:
         if sample.tuples is not None:

@@ -7,13 +7,13 @@ loss need only multiply a matrix by A.
 A hinge max(0, t) is rounded off over |t| < smoothing/2 (Huber's smoothing). A smoothing of 0 gives the exact loss.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from robml.numerics import Array
-from robml.numerics.blocks import row_blocks, squared_distances, squared_norms
+from robml.numerics import Array, blocks
+from robml.numerics.blocks import all_squared_distances, row_blocks, squared_distances, squared_norms
 from robml.numerics.compiled import compiled
 from robml.numerics.threads import map_in_order
 
@@ -45,20 +45,18 @@ class BlockLoss:
         raise NotImplementedError
 
     def evaluate(self, Z: Array, operand: Array, smoothing: float) -> Evaluation:
-        norms = squared_norms(Z)
-
-        def weigh(rows: slice) -> tuple[Array, float, float]:
-            values = Z[rows] @ Z.T if self.similarity else squared_distances(Z[rows], Z, norms[rows], norms)
-            return values, *self.block(values, rows.start, smoothing)
-
-        blocks = row_blocks(self.n_anchors, len(Z))
-        if blocks[0].stop == len(Z):
-            weights, value, minorant = weigh(blocks[0])
+        if self.n_anchors == len(Z) and len(Z) ** 2 <= blocks.BLOCK_ENTRIES:
+            weights = Z @ Z.T if self.similarity else all_squared_distances(Z)
+            value, minorant = self.block(weights, 0, smoothing)
             _to_laplacian(weights, self.similarity)
             return Evaluation(value, minorant, weights @ operand)
+        norms = squared_norms(Z)
 
         def multiply(rows: slice) -> Evaluation:
-            weights, value, minorant = weigh(rows)
+            weights = Z[rows] @ Z.T if self.similarity else squared_distances(Z[rows], Z, norms[rows], norms)
+            value, minorant = self.block(weights, rows.start, smoothing)
+            if not operand.size:
+                return Evaluation(value, minorant, operand)
             product = weights.T @ operand[rows]
             product[rows] += weights @ operand
             if self.similarity:
@@ -67,7 +65,27 @@ class BlockLoss:
             degrees[rows] += weights.sum(axis=1)
             return Evaluation(value, minorant, degrees[:, None] * operand - product)
 
-        return total(map_in_order(multiply, blocks))
+        return total(map_in_order(multiply, row_blocks(self.n_anchors, len(Z))))
+
+
+class GroupedLoss:
+    """The mean of G losses, of which number g sees only rows g, g + G, g + 2G, ... It costs a G-th of all pairs."""
+
+    similarity = False
+    convex = False  # it gives no minorant
+
+    def __init__(self, losses: Sequence[Loss]) -> None:
+        self.losses = losses
+
+    def evaluate(self, Z: Array, operand: Array, smoothing: float) -> Evaluation:
+        count = len(self.losses)
+        value = 0.0
+        product = np.empty_like(operand)
+        for group, loss in enumerate(self.losses):
+            part = loss.evaluate(Z[group::count].copy(), operand[group::count].copy(), smoothing)
+            value += part.value
+            product[group::count] = part.product
+        return Evaluation(value / count, np.nan, product / count)
 
 
 def total(parts: Iterator[Evaluation]) -> Evaluation:
@@ -86,14 +104,14 @@ def exact_value(loss: Loss, Z: Array) -> float:
 @compiled
 def _to_laplacian(weights: Array, similarity: bool) -> None:
     n = len(weights)
-    factor = 0.5 if similarity else -1.0
+    factor = weights.dtype.type(0.5 if similarity else -1.0)
     for i in range(n):
         for j in range(i):
             weights[i, j] = weights[j, i] = factor * (weights[i, j] + weights[j, i])
     if not similarity:
         for i in range(n):
             row = weights[i]
-            degree = 0.0
+            degree = weights.dtype.type(0)
             row[i] = 0.0
             for j in range(n):
                 degree -= row[j]

@@ -8,11 +8,14 @@ import math
 
 import numpy as np
 
-from robml.learners.losses.base import BlockLoss
+from robml.learners.losses.base import BlockLoss, GroupedLoss
 from robml.numerics import Array
 from robml.numerics.compiled import compiled, inlined
 
 GRID_CELLS = 4  # for each distance within the class
+# A table of LEAST_GROUPS groups of GROUP_ROWS rows is long enough to gain from an estimate within groups.
+GROUP_ROWS = 200
+LEAST_GROUPS = 4
 
 
 def count_triplets(labels: Array) -> float:
@@ -32,6 +35,14 @@ class TripletLoss(BlockLoss):
         self.convex = not clip
         self.share = slope / max(count_triplets(labels), 1.0)
         self.members = {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist()}
+
+    def within_groups(self) -> GroupedLoss | None:
+        """An estimate from the triplets inside small groups, each of which takes its share of every class."""
+        n_groups = self.n_anchors // GROUP_ROWS
+        if n_groups < LEAST_GROUPS:
+            return None
+        labels = (self.labels[group::n_groups] for group in range(n_groups))
+        return GroupedLoss([TripletLoss(part, self.margin, self.slope, self.clip) for part in labels])
 
     def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
         # A clipped hinge is the difference of two hinges.

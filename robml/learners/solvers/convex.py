@@ -16,7 +16,6 @@ factorization. Mathematical Programming 95(2), 2003.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,9 +24,9 @@ import numpy as np
 from robml.learners.losses.base import Loss, exact_value
 from robml.learners.penalties import Norm
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.factored import factored_objective, trim
+from robml.learners.solvers.factored import Penalty, factored_objective, trim
+from robml.learners.solvers.pruning import prune
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import factor, scale_free_factor
 from robml.numerics import Array
 
 MAX_ROUNDS = 200
@@ -36,7 +35,9 @@ OBJECTIVE_FLOOR = 1e-4
 # Round r may take FIRST_STEPS + r·MORE_STEPS steps of L-BFGS.
 FIRST_STEPS = 50
 MORE_STEPS = 30
+# L-BFGS remembers MEMORY steps, or half as many where K is so large that reading them is much of a step.
 MEMORY = 20
+LARGE_FACTOR = 10_000
 # In round r, ρ is min(FIRST_PENALTY·PENALTY_GROWTH^r, MAX_PENALTY) over a typical entry of M.
 FIRST_PENALTY = 3.0
 PENALTY_GROWTH = 1.5
@@ -48,8 +49,6 @@ SMOOTHING_DIVISOR = 2.5
 TRIM_SHARE = 1e-3
 PRUNE_SHARE = 0.1
 BARRIER_SHARE = 0.15
-# Relative sizes below which an entry of M is tried at zero.
-THRESHOLDS = (1e-1, 3e-2, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8)
 
 
 @dataclass
@@ -67,6 +66,7 @@ class State:
     inner_tolerance: float = 0.1  # L-BFGS stops at this times accuracy²
     barrier: float = 0.0  # the weight of a slight reward for the size of K
     size: float = 1.0  # ‖K‖_F² after the last round
+    exact_loss: float = math.inf  # at K, since the last dual step
     n_iter: int = 0
 
 
@@ -74,12 +74,14 @@ class LowerBound(NamedTuple):
     value: float
     smoothing_error: float  # the exact loss minus its minorant
     missing: Array  # rows that K lacks
+    loss: float  # the smoothed loss at K
+    loss_slope: Array  # its gradient by KᵀK
 
 
 class ConvexSolver:
     """For a loss of the rows X, of shape (n, p), with c = `strength`, down to a relative duality gap of `tol`."""
 
-    def __init__(self, loss: Loss, X: Array, norm: Norm, strength: float, tol: float, rescales: bool = False) -> None:
+    def __init__(self, loss: Loss, X: Array, norm: Norm, strength: float, tol: float) -> None:
         if not loss.convex:
             raise TypeError(f"a duality gap needs a convex loss, and this {type(loss).__name__} is not convex")
         self.loss = loss
@@ -87,9 +89,12 @@ class ConvexSolver:
         self.norm = norm
         self.strength = strength
         self.tol = tol
-        self.rescales = rescales
-        variances, axes = np.linalg.eigh(X.T @ X / len(X))
-        spread = np.maximum(variances, 1e-14 * variances[-1]) + 3.0 * strength
+        covariance = X.T @ X / len(X)
+        variances = covariance.diagonal()
+        # In the coordinates of a span, whitening only scales the columns, which spares two products at each step.
+        self.is_diagonal = np.allclose(covariance, np.diag(variances), rtol=0, atol=1e-14 * variances.max())
+        variances, axes = (variances, np.eye(len(variances))) if self.is_diagonal else np.linalg.eigh(covariance)
+        spread = np.maximum(variances, 1e-14 * variances.max()) + 3.0 * strength
         self.whitening = np.ascontiguousarray((axes / np.sqrt(spread)).T)
         self.whitened = X @ self.whitening.T
         self.mean_squares = np.mean(X * X, axis=0)
@@ -115,7 +120,7 @@ class ConvexSolver:
             self._dual_step(state)
             bound = self._lower_bound(state)
             state.lower = max(state.lower, bound.value)
-            if state.upper - state.lower <= self.tol * max(state.lower, OBJECTIVE_FLOOR):
+            if self._closes_gap(state, bound, max_iter):
                 outcome = Outcome.CONVERGED
                 break
             if state.n_iter >= max_iter:
@@ -129,6 +134,12 @@ class ConvexSolver:
             state.K = np.vstack([state.K, bound.missing])
         gap = max(state.upper - state.lower, 0.0)
         return Solution(point=state.best, objective=state.upper, n_iter=state.n_iter, outcome=outcome, gap=gap)
+
+    def _closes_gap(self, state: State, bound: LowerBound, max_iter: int) -> bool:
+        return self._relative_gap(state) <= self.tol
+
+    def _relative_gap(self, state: State) -> float:
+        return (state.upper - state.lower) / max(state.lower, OBJECTIVE_FLOOR)
 
     def _inverse_entry_size(self, K: Array) -> Array | float:
         """One over a typical entry of M, or over each entry if the norm is a sum over entries."""
@@ -145,12 +156,12 @@ class ConvexSolver:
 
         def augmented_lagrangian(K: Array) -> tuple[float, Array]:
             # c·max over Y′ in the dual ball of ⟨Y′, M⟩ − ‖Y′ − Y‖²/2ρ
-            L = K @ self.whitening
+            L = self._times(K, self.whitening)
             M = L.T @ L
             maximizer = self.norm.project(state.dual + state.penalty * M)
             change = maximizer - state.dual
             value = np.vdot(maximizer, M) - 0.5 * np.vdot(change, change / state.penalty)
-            gradient = (L @ (maximizer + maximizer.T)) @ self.whitening.T
+            gradient = self._times(L @ (maximizer + maximizer.T), self.whitening.T)
             return self.strength * float(value), self.strength * gradient
 
         def barrier(K: Array) -> tuple[float, Array]:
@@ -158,12 +169,19 @@ class ConvexSolver:
             share = 2.0 * state.size / (state.size + float(np.vdot(K, K)))
             return 2.0 * state.barrier * state.size * share, (-2.0 * state.barrier * share**2) * K
 
-        objective = factored_objective(self.whitened, self.loss, state.smoothing, augmented_lagrangian, barrier)
-        found = lbfgs.minimize(objective, state.K, steps, state.inner_tolerance * state.accuracy**2, memory=MEMORY)
+        objective = self._objective(state, augmented_lagrangian, barrier)
+        memory = MEMORY // 2 if state.K.size > LARGE_FACTOR else MEMORY
+        found = lbfgs.minimize(objective, state.K, steps, state.inner_tolerance * state.accuracy**2, memory=memory)
         K = found.point
         state.K = trim(K, K @ K.T, TRIM_SHARE * state.accuracy * min(state.upper, float(np.vdot(K, K))))
         state.n_iter += found.n_iter
         return found
+
+    def _times(self, rows: Array, whitening: Array) -> Array:
+        return rows * whitening.diagonal().copy() if self.is_diagonal else rows @ whitening
+
+    def _objective(self, state: State, *penalties: Penalty) -> Penalty:
+        return factored_objective(self.whitened, self.loss, state.smoothing, *penalties)
 
     def _dual_step(self, state: State) -> None:
         """Y ← project(Y + ρM). Keep M, with its exact zeros, if it is the best so far."""
@@ -171,31 +189,19 @@ class ConvexSolver:
         M = L.T @ L
         shifted = state.dual + state.penalty * M
         state.dual = self.norm.project(shifted)
+        state.exact_loss = exact_value(self.loss, self.X @ L.T)
         if self.norm.rotation_invariant or self.strength == 0:
-            value = self._exact_objective(M, L)
+            value = state.exact_loss + self.strength * self.norm.value(M)
         else:
             # By complementary slackness, M is zero where Y lies inside the dual ball.
             inside = shifted == state.dual
             M, value = prune(L, inside, self.mean_squares, self._exact_objective, PRUNE_SHARE * state.accuracy)
-        if self.rescales and value < 1.05 * state.upper:
-            M, value = self._rescaled(M, value, state.smoothing)
+        self._offer(state, M, value)
+
+    def _offer(self, state: State, M: Array, value: float) -> None:
         if value < state.upper * (1 - 1e-9):
             state.best = M
             state.upper = value
-
-    def _rescaled(self, M: Array, value: float, smoothing: float) -> tuple[Array, float]:
-        """Where nearly all margins are met, a rounded hinge pushes them too far, and a smaller M is better."""
-        if self.strength * self.norm.value(M) < 0.5 * value:
-            return M, value
-        L = scale_free_factor(M)
-        best = M
-        for share in (0.25, 0.375, 0.45, 0.5):
-            scale = 1 / (1 + share * smoothing)
-            if (found := self._exact_objective(scale * M, math.sqrt(scale) * L)) >= value:
-                break
-            best = scale * M
-            value = found
-        return best, value
 
     def _tighten(self, state: State, bound: LowerBound, stopped_early: bool) -> None:
         if state.accuracy == self.tol and stopped_early:
@@ -211,10 +217,10 @@ class ConvexSolver:
         """objective(M) ≥ intercept + ⟨slope, M⟩ for every M, and so ≥ intercept if the slope is semidefinite."""
         K = state.K
         Z = self.whitened @ K.T
-        _, minorant, product = self.loss.evaluate(Z, self.whitened, state.smoothing)
-        slope = self.whitened.T @ product
-        intercept = minorant - float(np.vdot(K @ slope, K))
-        slope += self.strength * self.whitening @ state.dual @ self.whitening.T
+        loss, minorant, product = self.loss.evaluate(Z, self.whitened, state.smoothing)
+        loss_slope = self.whitened.T @ product
+        intercept = minorant - float(np.vdot(K @ loss_slope, K))
+        slope = loss_slope + self.strength * self.whitening @ state.dual @ self.whitening.T
         values, vectors = np.linalg.eigh((slope + slope.T) / 2)
         lacking = np.flatnonzero(values < 0)[: 4 + len(K) // 2]
         lengths = np.sqrt(0.01 * state.size * np.minimum(-values[lacking], 1.0) / max(len(lacking), 1))
@@ -222,8 +228,10 @@ class ConvexSolver:
             intercept *= self._feasible_share((vectors * values) @ vectors.T, state.dual)
         return LowerBound(
             value=intercept,
-            smoothing_error=exact_value(self.loss, Z) - minorant,
+            smoothing_error=state.exact_loss - minorant,
             missing=(vectors[:, lacking] * lengths).T,
+            loss=loss,
+            loss_slope=loss_slope,
         )
 
     def _feasible_share(self, slope: Array, dual: Array) -> float:
@@ -238,50 +246,3 @@ class ConvexSolver:
         values, vectors = np.linalg.eigh(-slope)
         covers = [(vectors * np.maximum(values, 0.0)) @ vectors.T, max(values[-1], 0.0) * np.eye(len(values))]
         return 1.0 / max(1.0, min(self.norm.dual(dual + cover) for cover in covers))
-
-
-def prune(
-    L: Array, unneeded: Array, spreads: Array, objective: Callable[[Array, Array], float], allowance: float
-) -> tuple[Array, float]:
-    """Zero the faintest columns, then the faintest `unneeded` entries, and return M with its objective.
-
-    Each step takes the highest threshold that raises the objective by no more than `allowance`, relatively.
-    """
-    M = L.T @ L
-    value = objective(M, L)
-    sizes = np.abs(M) * np.sqrt(np.outer(spreads, spreads))
-    sizes /= max(sizes.max(), 1e-300)
-    for threshold in THRESHOLDS:
-        narrow = L * (sizes.diagonal() > threshold**2)
-        if (found := objective(narrow.T @ narrow, narrow)) <= value * (1.0 + allowance):
-            M = narrow.T @ narrow
-            value = found
-            break
-    for threshold in (1.0, *THRESHOLDS):
-        zero = unneeded & (sizes <= threshold)
-        if not M[zero].any():
-            break
-        sparse, root = _with_zeros(M, zero)
-        if (found := objective(sparse, root)) <= value * (1.0 + allowance):
-            return sparse, found
-    return M, value
-
-
-def _with_zeros(M: Array, zero: Array) -> tuple[Array, Array]:
-    """M with those entries at 0 and its diagonal raised just enough to stay semidefinite, and its factor."""
-    used = np.flatnonzero(~zero.diagonal() & (M.diagonal() > 0))
-    sparse = np.zeros_like(M)
-    L = np.zeros((max(len(used), 1), len(M)))
-    if used.size:
-        block = np.where(zero | zero.T, 0.0, M)[np.ix_(used, used)]
-        root = np.sqrt(block.diagonal())
-        values, vectors = np.linalg.eigh(block / np.outer(root, root))
-        negative = (vectors * root[:, None]) * np.sqrt(np.maximum(-values, 0.0))
-        # Either raise suffices: a multiple of the diagonal, or diagonal dominance over the negative part.
-        raises = (max(-values[0], 0.0) * root**2, np.abs(negative @ negative.T).sum(axis=1))
-        block += np.diag(min(raises, key=np.sum))
-        sparse[np.ix_(used, used)] = block
-        part = factor(block / np.outer(root, root)) * root
-        L = L[: len(part)]
-        L[:, used] = part
-    return sparse, L
