@@ -111,7 +111,7 @@ def test_a_broken_link_fails_the_site(tmp_path):
     statuses = []
     for link in ("../README.md#a-page", "../results/absent.png"):
         (tmp_path / "docs" / "api.md").write_text(f"[a link]({link})\n")
-        statuses.append(subprocess.run([sys.executable, "-m", "mkdocs", "build", "-q"], cwd=tmp_path).returncode)
+        statuses.append(subprocess.run([sys.executable, "-m", "mkdocs", "build"], cwd=tmp_path).returncode)
     assert statuses == [0, 1]
 
 

@@ -31,6 +31,18 @@ def test_is_as_good_as_metric_learn(noise):
     assert LMNN().fit(X, y).objective_ <= 1.001 * theirs + 1e-4
 
 
+@pytest.mark.parametrize(("strength", "unit"), [(0, 1), (0.1, 1), (0.1, 1e30), (0, 1e-30)])
+@pytest.mark.parametrize("far", [0, 1e4])
+def test_single_precision_reaches_the_objective_of_double(monkeypatch, strength, unit, far):
+    X, y = blobs(240, 30, apart=0.5)
+    X[y == 0, 0] += far
+    learner = LMNN(strength=strength, standardize=False)
+    single = learner.fit(X * unit, y).objective_
+    assert learner.converged_
+    monkeypatch.setattr(large_margin, "SINGLE_PRECISION_PRODUCTS", np.inf)
+    assert single == pytest.approx(learner.fit(X * unit, y).objective_, rel=3e-3)
+
+
 def test_targets_are_the_nearest_rows_of_the_class():
     X, y = blobs(30)
     found = LMNN(standardize=False).fit(X, y).target_neighbors_

@@ -46,18 +46,26 @@ class MarginLoss(BlockLoss):
         return rows, MarginLoss(self.labels[rows], targets, weight * self.pull, weight * thinning * self.push)
 
 
+# Rows are padded to a multiple of this, as the odd end of a loop is not vectorised, and these loops are short.
+PADDING = 16
+
+
 @inlined
-def _push(distances: Array, weights: Array, edge: float, smoothing: float, push: float) -> tuple[float, float, float]:
-    sharpness = 1.0 / max(smoothing, 1e-100)
-    linear = slopes = squares = 0.0
+def _push(distances: Array, slopes: Array, edge: float, smoothing: float) -> tuple[float, float, float]:
+    """For t = edge − distance, add the hinge's slope s to `slopes`, and return Σst, Σs and Σs²."""
+    real = distances.dtype.type  # constants in double precision would halve the speed of single
+    zero = real(0)
+    reach = real(edge)
+    sharpness = real(1.0 / max(smoothing, 1e-30))
+    linear = count = squares = zero
     for j in range(distances.size):
-        t = edge - distances[j]
-        slope = min(max(t * sharpness + 0.5, 0.0), 1.0)
+        t = reach - distances[j]
+        slope = min(max(t * sharpness + real(0.5), zero), real(1))
         linear += slope * t
-        slopes += slope
+        count += slope
         squares += slope * slope
-        weights[j] -= push * slope
-    return linear, slopes, squares
+        slopes[j] += slope
+    return linear, count, squares
 
 
 @compiled
@@ -71,23 +79,42 @@ def _margins(
     push: float,
     smoothing: float,
 ) -> tuple[float, float]:
-    distances = np.empty(values.shape[1])
+    n = values.shape[1]
+    distances = np.empty(n + PADDING, values.dtype)
+    slopes = np.empty(n + PADDING, values.dtype)
+    target_weights = np.empty(targets.shape[1])
+    weight = values.dtype.type(-push)
     minorant = rounding = 0.0
     for i in range(len(values)):
         row = values[i]
-        for j in range(row.size):
-            distances[j] = row[j]
-            row[j] = 0.0
         low = edges[labels[start + i]]
         high = edges[labels[start + i] + 1]
-        for j in targets[start + i]:
+        # The rows of other classes lie before `low` and from `high`, and are set side by side.
+        n_rivals = n - (high - low)
+        padded = -(-n_rivals // PADDING) * PADDING
+        _copy(row[:low], distances, 1)
+        _copy(row[high:], distances[low:], 1)
+        distances[n_rivals:padded] = np.finfo(values.dtype).max
+        slopes[:padded] = 0
+        for place, j in enumerate(targets[start + i]):
             if j >= 0:
-                before = _push(distances[:low], row[:low], 1.0 + distances[j], smoothing, push)
-                after = _push(distances[high:], row[high:], 1.0 + distances[j], smoothing, push)
-                minorant += pull * distances[j] + push * (before[0] + after[0])
-                rounding += before[1] + after[1] - before[2] - after[2]
-                row[j] = pull + push * (before[1] + after[1])
+                linear, count, squares = _push(distances[:padded], slopes, 1.0 + row[j], smoothing)
+                minorant += pull * row[j] + push * linear
+                rounding += count - squares
+                target_weights[place] = pull + push * count
+        _copy(slopes[:low], row, weight)
+        _copy(slopes[low:n_rivals], row[high:], weight)
+        row[low:high] = 0
+        for place, j in enumerate(targets[start + i]):
+            if j >= 0:
+                row[j] = target_weights[place]
     return minorant + 0.5 * smoothing * push * rounding, minorant
+
+
+@inlined
+def _copy(source: Array, target: Array, factor: float) -> None:
+    for j in range(source.size):
+        target[j] = source.dtype.type(factor) * source[j]
 
 
 MAX_PAIRS = 20_000_000

@@ -7,6 +7,7 @@ import numpy as np
 from robml.learners.losses.base import Loss
 from robml.learners.span import Span
 from robml.numerics import Array
+from robml.numerics.blocks import squared_norms
 
 Penalty = Callable[[Array], tuple[float, Array]]
 
@@ -40,13 +41,23 @@ def factored_objective(rows: Array, loss: Loss, smoothing: float, *penalties: Pe
     return objective
 
 
+def suits_single_precision(Z: Array, allowance: float) -> bool:
+    """Whether it would move no squared distance between the mapped rows Z by much more than `allowance`."""
+    return bool(np.finfo(np.float32).eps * squared_norms(Z).max() <= allowance)
+
+
 def squared_frobenius(strength: float, scaling: Array | float = 1.0) -> Penalty:
     """Λ‖M‖_F² (Verma & Branson, Eq. 4) for M's factor L·scaling."""
 
+    # With Λ folded into the columns' weights, no product leaves the range of single precision.
+    weights = np.asarray(strength**0.25 * scaling)
+
     def penalty(L: Array) -> tuple[float, Array]:
-        actual = L * scaling
-        gram = actual @ actual.T
-        return strength * float(np.vdot(gram, gram)), (4.0 * strength * gram) @ (actual * scaling)
+        factors = weights.astype(L.dtype, copy=False)
+        weighted = L * factors
+        gram = weighted @ weighted.T
+        weighted *= 4.0 * factors
+        return float(np.vdot(gram, gram)), gram @ weighted
 
     return penalty
 

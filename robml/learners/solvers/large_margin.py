@@ -12,14 +12,21 @@ Journal of Machine Learning Research 10, 2009.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from robml.learners.losses.base import Loss
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.factored import Penalty, factored_objective, preconditioner, squared_frobenius, trim
+from robml.learners.solvers.factored import (
+    Penalty,
+    factored_objective,
+    preconditioner,
+    squared_frobenius,
+    suits_single_precision,
+    trim,
+)
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.span import Span, squared_singular_values
 from robml.numerics import Array
@@ -32,6 +39,9 @@ SHARPENING = 4.0
 # While L has more than TRIM_ABOVE rows, dead ones are dropped every TRIM_EVERY steps.
 TRIM_ABOVE = 32
 TRIM_EVERY = 25
+# Steps are in single precision where the distances take this many products, and the tolerance is no finer than this.
+SINGLE_PRECISION_PRODUCTS = 500_000
+SINGLE_PRECISION_TOLERANCE = 1e-4
 # Above WORKING_SET_ROWS rows, the start is the optimum for ROUGH_ANCHORS of them, and a working set is used.
 WORKING_SET_ROWS = 1024
 ROUGH_ANCHORS = 500
@@ -162,8 +172,10 @@ class LargeMarginSolver:
             steps = self.max_iter - state.n_iter
             if len(state.L) > TRIM_ABOVE:
                 steps = min(steps, TRIM_EVERY if self.whitened else 4 * TRIM_EVERY)
-            objective = self._objective(state, state.smoothing, *extra)
-            found = lbfgs.minimize(objective, state.L, steps, self.tol, OBJECTIVE_FLOOR)
+            found = None if extra else self._steps_in_single_precision(state, steps)
+            if found is None:
+                objective = self._objective(state, state.smoothing, *extra)
+                found = lbfgs.minimize(objective, state.L, steps, self.tol, OBJECTIVE_FLOOR)
             state.n_iter += found.n_iter
             state.outcome = found.outcome
             state.value = found.objective
@@ -175,6 +187,20 @@ class LargeMarginSolver:
             if found.outcome is Outcome.CONVERGED and self._misses_little(state, tolerance, *extra):
                 return
         state.outcome = Outcome.OUT_OF_ITERATIONS
+
+    def _steps_in_single_precision(self, state: State, steps: int) -> Solution | None:
+        """Up to twice as fast. None where its rounding could be felt at this tolerance."""
+        is_small = len(self.rows) ** 2 * len(state.L) < SINGLE_PRECISION_PRODUCTS
+        if is_small or state.working_set is not None or self.tol < SINGLE_PRECISION_TOLERANCE:
+            return None
+        objective = factored_objective(self.rows.astype(np.float32), self.loss, state.smoothing, *self.penalties)
+        with np.errstate(all="ignore"):
+            found = lbfgs.minimize(objective, state.L.astype(np.float32), steps, self.tol, OBJECTIVE_FLOOR)
+        if found.outcome in (Outcome.NOT_FINITE, Outcome.STALLED):
+            return None
+        L = found.point.astype(np.float64)
+        allowance = self.tol * (found.objective + OBJECTIVE_FLOOR)
+        return replace(found, point=L) if suits_single_precision(self.rows @ L.T, allowance) else None
 
     def _misses_little(self, state: State, tolerance: float, *extra: Penalty) -> bool:
         """Grow the working set from all pairs, and say whether that left the objective about as it was."""

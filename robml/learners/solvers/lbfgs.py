@@ -53,14 +53,15 @@ def minimize(
 ) -> Solution:
     """Minimise a non-negative function, which returns its value and its gradient in the shape of `start`.
 
-    Stops once the value is below tol·floor, or WINDOW steps together gain less than tol·(value + floor).
+    Works in the precision of `start`. Stops once the value is below tol·floor, or WINDOW steps together gain less
+    than tol·(value + floor).
     """
     point = np.ascontiguousarray(start)
     value, gradient = objective(point)
     if not math.isfinite(value):
         return Solution(point=point, objective=value, n_iter=0, outcome=Outcome.NOT_FINITE)
-    moves = np.empty((memory, point.size))  # s = the change of the point, for the last few steps
-    changes = np.empty((memory, point.size))  # y = the change of the gradient
+    moves = np.empty((memory, point.size), point.dtype)  # s = the change of the point, for the last few steps
+    changes = np.empty((memory, point.size), point.dtype)  # y = the change of the gradient
     curvatures = np.empty(memory)  # sᵀy
     stored = 0
     values = [value]
@@ -119,7 +120,7 @@ def _line_search(objective: Objective, point: Array, direction: Array, value: fl
 
 @inlined
 def _dot(a: Array, b: Array) -> float:
-    total = 0.0
+    total = a.dtype.type(0)
     for i in range(a.size):
         total += a[i] * b[i]
     return total
@@ -127,8 +128,9 @@ def _dot(a: Array, b: Array) -> float:
 
 @inlined
 def _add(target: Array, factor: float, source: Array) -> None:
+    rounded = target.dtype.type(factor)
     for i in range(target.size):
-        target[i] += factor * source[i]
+        target[i] += rounded * source[i]
 
 
 @compiled
