@@ -89,7 +89,9 @@ class ScalableLearner(MetricLearner):
             labels = order.labels
         else:
             # Classes are numbered by their first row, so that their names play no part.
-            labels = np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
+            first_rows = np.full(codes.max() + 1, len(codes))
+            np.minimum.at(first_rows, codes, np.arange(len(codes)))
+            labels = np.argsort(np.argsort(first_rows))[codes]
         rng = generator(self.random_state)
         about = {
             "labels": labels,
