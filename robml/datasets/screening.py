@@ -239,10 +239,12 @@ def copies(X: Array, n_fixed_test: int, groups: Array | None) -> list[str]:
         within = len(X) if groups is None else _n_distinct(hashes + groups.astype(np.uint64))
         count = within - _n_distinct(hashes)
         count = count if count >= max(3, 0.02 * len(X)) else 0
-        text = f"{count} of the {len(X)} rows repeat an earlier row, so test rows will be copies of training rows"
+        earlier = "an earlier row" if groups is None else "a row of another group"
+        text = f"{count} of the {len(X)} rows repeat {earlier}, so test rows will be copies of training rows"
     if not count:
         return []
-    return [f"{text}. Unless such repeats occur in use too, the scores will be too good; remove them, or set `group`"]
+    cure = "set `group`" if groups is None else "give them one `group`"
+    return [f"{text}. Unless such repeats occur in use too, the scores will be too good; remove them, or {cure}"]
 
 
 def is_id(name: str, text: Text) -> bool:

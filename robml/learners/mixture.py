@@ -185,7 +185,7 @@ def choose(sample: Sample, candidates: dict[str, Candidate], rng: np.random.Gene
     losses: dict[str, list[Array]] = {name: [] for name in candidates}
     maps: dict[str, list[Array]] = {name: [] for name in candidates}
     for number, (train, held) in enumerate(folds, 1):
-        tell(f"comparing {len(losses)} candidates on inner fold {number} of {len(folds)}")
+        tell(f"inner fold {number} of {len(folds)}: trying {', '.join(losses)}")
         parts = Parts(sample.take(train), {})
         for name in losses:
             L = np.vstack(list(stacked(parts, candidates[name]).values()) or [np.zeros((1, sample.X.shape[1]))])
