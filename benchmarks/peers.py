@@ -58,7 +58,7 @@ def _mean_verdict(peer: str, outcomes: Sequence[tuple[float, bool]], target: flo
 
 def lmnn() -> None:
     """seconds, objective and test error of robml | metric-learn | mlpack"""
-    LMNN().fit(*split_of("iris", 0).train)
+    LMNN().fit(*split_of("iris", 50).train)  # compiles, in both precisions
     outcomes = []
     for name, dim in CASES:
         parts = split_of(name, dim)
