@@ -1,7 +1,8 @@
 """python benchmarks/embed.py DATA_FOLDER OUT.npz: Banking77 as all-MiniLM-L6-v2 embeddings.
 
-It needs onnxruntime, tokenizers and huggingface_hub, and downloads the model. The folder holds banking77-train.csv and
-banking77-test.csv (Casanueva et al. 2020, CC BY 4.0), from github.com/PolyAI-LDN/task-specific-datasets.
+It needs onnxruntime, tokenizers 1.0 or later and huggingface_hub, and downloads the model. The folder holds
+banking77-train.csv and banking77-test.csv (Casanueva et al. 2020, CC BY 4.0), from
+github.com/PolyAI-LDN/task-specific-datasets.
 """
 
 import sys
@@ -19,7 +20,7 @@ def main(folder: str, out: str) -> None:
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
     arrays: dict[str, Any] = {}
     for part in ("train", "test"):
