@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -46,27 +47,24 @@ def triplets() -> None:
         )
 
 
+def _run_config(root: Path, name: str, out: Path, *options: str) -> float:
+    """The seconds of `robml run` from start to finish, figures included, under the source in `root`."""
+    line = [sys.executable, "-m", "robml", "run", f"{name}_noise", "--jobs", "2", "--out", str(out), *options]
+    # Workers ignore the working folder, and would import the installed robml.
+    environment = os.environ | {"PYTHONPATH": str(root)}
+    started = time.perf_counter()
+    subprocess.run(line, cwd=root, env=environment, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
 def main_job() -> None:
-    """the three noise configs on four splits, with two workers"""
+    """the three noise configs as shipped, with two workers"""
     totals = []
     for root in (Path(__file__).parent.parent, release_folder()):
         with tempfile.TemporaryDirectory() as folder:
-
-            def run(name: str, repeats: int, root: Path = root, folder: str = folder) -> Path:
-                out = Path(folder, f"{name}{repeats}")
-                line = [sys.executable, "-m", "robml", "run", f"{name}_noise", "--set", f"splits.repeats={repeats}"]
-                line += ["--jobs", "2", "--out", str(out)]
-                # Workers ignore the working folder, and would import the installed robml.
-                environment = os.environ | {"PYTHONPATH": str(root)}
-                subprocess.run(line, cwd=root, env=environment, check=True, capture_output=True)
-                return out
-
-            run("iris", 1)  # compiles
-            outs = [run(name, 4) for name in DATASETS]
-            totals.append(sum(json.loads((out / "run.json").read_text())["seconds"]["wall"] for out in outs))
-            rows = pd.concat(pd.read_csv(out / "results.csv") for out in outs).groupby("method")
-            print(
-                rows.agg(seconds=("fit_seconds", "sum"), error=("test_error", "mean")).round(3).T.to_string(),
-                flush=True,
-            )
+            _run_config(root, "iris", Path(folder, "compiles"), "--set", "splits.repeats=1")
+            totals.append(sum(_run_config(root, name, Path(folder, name)) for name in DATASETS))
+            rows = pd.concat(pd.read_csv(Path(folder, name, "results.csv")) for name in DATASETS)
+        by_method = rows.groupby("method").agg(seconds=("fit_seconds", "sum"), error=("test_error", "mean"))
+        print(by_method.round(3).T.to_string(), flush=True)
     verdict(f"{totals[0]:.0f} s against {totals[1]:.0f} s", totals[1] / totals[0], 2)
