@@ -1,6 +1,5 @@
 """Today's code against the first release's."""
 
-import json
 import os
 import subprocess
 import sys
