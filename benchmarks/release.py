@@ -1,5 +1,6 @@
 """Today's code against the first release's."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -58,12 +59,17 @@ def _run_config(root: Path, name: str, out: Path, *options: str) -> float:
 
 def main_job() -> None:
     """the three noise configs as shipped, with two workers"""
-    totals = []
-    for root in (Path(__file__).parent.parent, release_folder()):
-        with tempfile.TemporaryDirectory() as folder:
-            _run_config(root, "iris", Path(folder, "compiles"), "--set", "splits.repeats=1")
-            totals.append(sum(_run_config(root, name, Path(folder, name)) for name in DATASETS))
-            rows = pd.concat(pd.read_csv(Path(folder, name, "results.csv")) for name in DATASETS)
-        by_method = rows.groupby("method").agg(seconds=("fit_seconds", "sum"), error=("test_error", "mean"))
-        print(by_method.round(3).T.to_string(), flush=True)
-    verdict(f"{totals[0]:.0f} s against {totals[1]:.0f} s", totals[1] / totals[0], 2)
+    roots = {"ours": Path(__file__).parent.parent, "theirs": release_folder()}
+    seconds = dict.fromkeys(roots, 0.0)
+    with tempfile.TemporaryDirectory() as folder:
+        for side, root in roots.items():
+            _run_config(root, "iris", Path(folder, side, "compiles"), "--set", "splits.repeats=1")
+        # In turns, so that a drift in the machine's speed reaches both.
+        for name, (side, root) in itertools.product(DATASETS, roots.items()):
+            seconds[side] += _run_config(root, name, Path(folder, side, name))
+        for side in roots:
+            rows = pd.concat(pd.read_csv(Path(folder, side, name, "results.csv")) for name in DATASETS)
+            by_method = rows.groupby("method").agg(seconds=("fit_seconds", "sum"), error=("test_error", "mean"))
+            print(by_method.round(3).T.to_string(), flush=True)
+    ours, theirs = seconds.values()
+    verdict(f"{ours:.0f} s against {theirs:.0f} s", theirs / ours, 2)
