@@ -33,6 +33,12 @@ class Neighborhoods(NamedTuple):
     first_query: int = 0  # of this block, among all
 
 
+def _medians(points: Array) -> Array:
+    """Of each column. NumPy sorts several times as fast as `np.median` partitions."""
+    n = len(points)
+    return np.sort(points, axis=0)[(n - 1) // 2 : n // 2 + 1].mean(axis=0)
+
+
 class Index:
     """Exact search by Euclidean distance or, with `similarity`, by the highest inner product."""
 
@@ -42,7 +48,7 @@ class Index:
         dtype = np.float32 if points.dtype == np.float32 else np.float64
         n, p = points.shape
         # An offset costs precision, and a power of two for the unit costs none.
-        self._origin = np.zeros(p) if similarity else np.median(points[:: 1 + n // 20_000], axis=0).astype(np.float64)
+        self._origin = np.zeros(p) if similarity else _medians(points[:: 1 + n // 20_000]).astype(np.float64)
         reach = max(np.max(points.max(axis=0) - self._origin), np.max(self._origin - points.min(axis=0)))
         self.unit = float(2.0 ** np.frexp(reach)[1])
         # The nearest row has the highest q·x − ‖x‖²/2, and the last column makes that one product.

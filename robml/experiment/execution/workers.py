@@ -1,6 +1,7 @@
 """Child processes that run tasks, so that a crash or an overrun costs one trial and no more."""
 
 import contextlib
+import gc
 import io
 import itertools
 import os
@@ -36,6 +37,8 @@ _THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
     "NUMBA_NUM_THREADS",
 )
+# Otherwise glibc hands a solver's temporary arrays back to the system after a step, and faults them in for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}
 # Appended, so that the child finds this robml without its neighbours hiding installed packages.
 _START = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import serve_parent; serve_parent()"
 
@@ -55,7 +58,7 @@ class Worker:
             [sys.executable, "-P", "-c", _START, str(Path(robml.__file__).parent.parent)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(_THREAD_VARIABLES, "1"),
+            env=_KEEP_MEMORY | dict(os.environ) | dict.fromkeys(_THREAD_VARIABLES, "1"),
             start_new_session=True,  # Ctrl-C reaches only the parent, which then ends its children
         )
 
@@ -240,5 +243,6 @@ def serve_parent() -> None:
 
     warnings.simplefilter("ignore")  # a trial records its own
     answer(start)
+    gc.freeze()  # so that no collection walks the imported modules again
     while True:
         answer(lambda task: task.function(shared[0], *task.arguments))

@@ -75,7 +75,7 @@ class PrototypeSearch:
     def _place(self, powers: dict[int, int], start: Array | None = None, grow: bool = False) -> Scheme:
         distances = np.zeros((len(self.candidates), len(self.X)))
         for j, a in powers.items():
-            distances += 4.0**a * self.gaps[j]
+            _add_scaled(distances, 4.0**a, self.gaps[j])
         classes = self.labels[self.candidates]
         prototypes = _medoids(distances, classes, self.labels) if start is None else start.copy()
         best = None
@@ -112,6 +112,13 @@ def _on_grid(powers: dict[int, int]) -> dict[int, int]:
 def _within_variance(values: Array, labels: Array) -> float:
     means = np.bincount(labels, values) / np.maximum(np.bincount(labels), 1)
     return float(np.var(values - means[labels]) + 1e-3 * np.var(values))
+
+
+@compiled
+def _add_scaled(distances: Array, weight: float, gaps: Array) -> None:
+    for c in range(distances.shape[0]):
+        for i in range(distances.shape[1]):
+            distances[c, i] += weight * gaps[c, i]
 
 
 @compiled
