@@ -178,7 +178,9 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_dies(gated, tmp_path):
         module = (tmp_path / "beside_config.py").rename(tmp_path / "hidden")
         cluster.scale(2)
         child = int(wait_for(lambda: list(tmp_path.glob("*.waiting")))[0].name.split(".")[1])
-        psutil.Process(child).parent().kill()
+        worker = psutil.Process(child).parent()
+        assert worker in psutil.Process().children(recursive=True)  # an orphan's parent is not ours to end
+        worker.kill()
         (tmp_path / "gate").touch()
         output = process.communicate(timeout=600)[0]
     assert process.returncode == 0, output
