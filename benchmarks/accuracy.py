@@ -16,7 +16,7 @@ import robml
 from benchmarks import suite
 from benchmarks.tools import DATASETS, knn_error, paired, reached, synthetic
 from robml.datasets.keys import open_table
-from robml.experiment.trial import Draw, draw_parts
+from robml.fitting.split import Draw, draw_parts
 
 SPLITS = 3
 

@@ -13,7 +13,7 @@ from benchmarks.tools import DATASETS, alone, as_good, knn_error, lmnn_objective
 from robml import ITML, LMNN, SparseMetric
 from robml.api import make_plan
 from robml.evaluation.splitters import Rows
-from robml.experiment.trial import Parts
+from robml.fitting.split import Parts
 from robml.learners.peers import metric_learn
 from robml.numerics import Array
 

@@ -21,7 +21,7 @@ from scipy.stats import wilcoxon
 
 from robml.datasets.keys import open_table
 from robml.evaluation.splitters import Rows
-from robml.experiment.trial import Draw, Parts, draw_parts
+from robml.fitting.split import Draw, Parts, draw_parts
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from robml.learners.registry import ALGORITHMS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Resolved on first use, so that `robml --help` does not wait for scikit-learn and numba.
 _PATHS = [
@@ -24,7 +24,7 @@ _PATHS = [
     "robml.learners.tuples.FromPairs",
     "robml.model.storage.load",
     "robml.model.model.Model",
-    "robml.api.fit",
+    "robml.fitting.public.fit",
     "robml.learners.predictors.MetricRegressor",
     "robml.learners.predictors.MetricClassifier",
     "robml.learners.solvers.solution.Outcome",
@@ -35,7 +35,6 @@ _EXPORTS = {name: module for module, _, name in (path.rpartition(".") for path i
 if TYPE_CHECKING:
     # For editors and type checkers, which do not run `__getattr__`.
     from robml import bounds as bounds
-    from robml.api import fit as fit
     from robml.api import run as run
     from robml.certificate.certify import certify as certify
     from robml.certificate.moves import knn_radius as knn_radius
@@ -43,6 +42,7 @@ if TYPE_CHECKING:
     from robml.datasets.public import Table as Table
     from robml.datasets.public import read_table as read_table
     from robml.errors import InputError as InputError
+    from robml.fitting.public import fit as fit
     from robml.learners.auto import AutoMetric as AutoMetric
     from robml.learners.base import MetricLearner as MetricLearner
     from robml.learners.clipped import ClippedMetric as ClippedMetric

@@ -1,4 +1,4 @@
-"""A whole run, and a whole fit: for the command line and for notebooks."""
+"""A whole run, for the command line and for notebooks."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,18 +8,16 @@ from typing import Any
 
 import pandas as pd
 
+from robml.config.keys import ExperimentConfig
+from robml.config.loading import load_source
 from robml.errors import InputError, suggest
-from robml.experiment.config.keys import ExperimentConfig
-from robml.experiment.config.loading import load_source
 from robml.experiment.execution.cluster import connect
 from robml.experiment.execution.runner import Observer, RunOptions, Tally, check_folder, execute
 from robml.experiment.execution.store import Store
 from robml.experiment.execution.tasks import Plan
 from robml.experiment.plan import ExperimentPlan
-from robml.experiment.shipping import fit_model, method_keys, plan_fit
-from robml.learners.arguments import check_count
-from robml.learners.progress import telling
-from robml.model.model import Model
+from robml.fitting.public import fit as fit  # its released import path
+from robml.learners.inputs.arguments import check_count
 from robml.report.results import Results
 from robml.report.writing import write_derived
 from robml.studies import STUDIES
@@ -138,68 +136,3 @@ def run(
     tables = Tables({name: results.table(name) for name in [*plan.columns(), *([] if results.study else ["summary"])]})
     tables.folder = results.folder
     return tables
-
-
-def fit(
-    table: Any,
-    label: Any = None,
-    method: Any = "auto",
-    holdout: float = 0.2,
-    *,
-    scores: Sequence[str] | None = None,
-    seed: int = 0,
-    verbose: bool = False,
-    **table_keys: Any,
-) -> Model:
-    """Fit a model on a table, and score and certify it on rows that it never saw.
-
-    Parameters
-    ----------
-    table : str, Path or DataFrame
-        A file in any format that robml reads, the name of a shipped table, or a table in memory.
-    label : str or int, optional
-        The column to predict. The default is the last.
-    method : str, dict or estimator, default="auto"
-        One of robml's learners: by name, as a config's method, or as an estimator. "auto" is `AutoMetric` with the
-        head that suits it; the others are followed by 3-NN.
-    holdout : float, default=0.2
-        The share of rows, or of groups, that is held out. With 0 the model sees every row, and has a
-        cross-validated estimate and no certificate.
-    scores : list of str, optional
-        As in a config. The default is error, or R².
-    seed : int, default=0
-        The seed of the split and of the fit. Trying seeds until the certificate pleases voids it.
-    verbose : bool, default=False
-        Print each stage as it starts.
-    **table_keys
-        The keys of a config's `dataset`, such as `group`, `time`, `task` or `drop`.
-
-    Returns
-    -------
-    Model
-        Print it for its scores and certificate in words.
-
-    Raises
-    ------
-    InputError
-        If the table or the method cannot be used.
-
-    Examples
-    --------
-    >>> import robml
-    >>> model = robml.fit("wine")
-    >>> model.scores["error"] <= model.certificate["value"].item() < 0.25
-    True
-    """
-    content = {
-        "name": "model",
-        "dataset": {"path": table, "label": label, **table_keys},
-        "methods": [method_keys(method)],
-        "scores": scores,
-        "seed": seed,
-    }
-    plan = plan_fit(content, [Path()], None, holdout)
-    for remark in plan.remarks():
-        warnings.warn(remark, stacklevel=2)
-    with telling(verbose):
-        return fit_model(plan, lambda text: warnings.warn(text, stacklevel=4))

@@ -1,6 +1,7 @@
 """The errors that reach a user as one message, and helpers to word them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -40,3 +41,12 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 def brief(value: object, most: int = 60) -> str:
     text = repr(value)
     return text if len(text) <= most else text[: most - 3] + "..."
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Put the file's name in front of an error's message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,6 +1,5 @@
 """The format of a results folder: the runner writes it, and reports read it."""
 
-import csv
 import json
 import math
 import os
@@ -10,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from robml.csvfile import csv_writer
 from robml.errors import InputError
 from robml.ownership import replacing
 from robml.text import for_spreadsheet
@@ -48,13 +48,9 @@ def write_tables(folder: Path, columns: dict[str, list[str]], rows: Iterable[tup
     """Stream rows into `<table>.csv`. No table is replaced until all are written."""
     with ExitStack() as drafts, ExitStack() as files:
         paths = {table: drafts.enter_context(replacing(folder / f"{table}.csv", columns[table])) for table in columns}
-        writers = {}
-        for table, names in columns.items():
-            file = files.enter_context(paths[table].open("w", newline="", encoding="utf-8", errors="backslashreplace"))
-            writers[table] = csv.writer(file, lineterminator="\n")
-            writers[table].writerow(names)
+        writers = {table: files.enter_context(csv_writer(paths[table], names)) for table, names in columns.items()}
         for table, row in rows:
-            writers[table].writerow([_cell(row.get(name)) for name in columns[table]])
+            writers[table]([[_cell(row.get(name)) for name in columns[table]]])
 
 
 def write_frame(path: Path, frame: Any) -> None:
@@ -75,7 +71,7 @@ FIGURE_NAME = re.compile(r"(errors|complexity|claims|(bounds|matrices|columns)(_
 
 
 def relative(path: Path, start: Path) -> str:
-    """Or absolute, between two drives of Windows."""
+    """The path relative to `start`; or absolute, between two drives of Windows."""
     try:
         return os.path.relpath(path, start)
     except ValueError:

@@ -1,11 +1,12 @@
-"""Checking keys against a pydantic model, with one clear message for a mistake."""
+"""Strict sections of keys, their common types, and one clear message for a mistake."""
 
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from robml.errors import InputError, brief, suggest
 
+Item = TypeVar("Item")
 Keys = TypeVar("Keys", bound=BaseModel)
 FLAG_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
@@ -73,3 +74,24 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(_section_in, get_args(annotation))), None)
+
+
+def as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values or len(set(values)) < len(values):
+        raise ValueError("must list at least one value, and none twice")
+    return values
+
+
+Flag = Annotated[bool, BeforeValidator(as_flag)]
+Name = Annotated[str, Field(min_length=1, max_length=200), BeforeValidator(as_text)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Chance = Annotated[float, Field(gt=0, lt=1)]
+Distinct = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(as_list), AfterValidator(_distinct)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, ser_json_inf_nan="strings")

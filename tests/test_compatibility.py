@@ -48,3 +48,24 @@ def test_a_folder_of_format_2_opens_whole(name, tmp_path):
             *(pd.read_csv(place / f"{table}.csv") for place in (folder, FIXTURES / "format_2" / name))
         )
     assert "Confusion matrices" in (folder / "report.html").read_text()
+
+
+def test_estimators_pickled_by_the_second_release():
+    for case in pickle.loads((FIXTURES / "estimators_0.1.0_later.pickle").read_bytes()):
+        answer = getattr(case["estimator"], case["method"])(IRIS[0][::30])
+        np.testing.assert_allclose(answer, case["answer"], atol=1e-8)
+
+
+def test_released_names_keep_their_paths_and_arguments():
+    from robml.api import fit
+    from robml.datasets.options import TableOptions
+    from robml.model.applying import Findings
+
+    model = fit("iris", method="identity")
+    findings = Findings()
+    (chunk,) = model.chunks(TableOptions(path=str(ROOT / "data" / "iris.csv")), findings)
+    assert findings.n_rows == 150
+    assert np.array_equal(model.answer(chunk.X)[1], model.predict_proba("iris"))
+    assert model.explain(chunk.X, 2, 0, True)["neighbor"].tolist() == model.neighbors("iris", 2)["neighbor"].tolist()
+    parts = {name: getattr(model, name) for name in ("schema", "encoder", "predictor", "extent", "training_rows")}
+    assert repr(robml.Model(**parts, about=model.about)) == repr(model)

@@ -12,9 +12,13 @@ from support import ROOT, invoke
 
 import robml
 from robml.certificate.rules import RULES
-from robml.datasets.options import TableOptions
-from robml.experiment.config.keys import BoundOptions, ExperimentConfig, Method, Noise, Splits
+from robml.config.keys import ExperimentConfig, Noise
+from robml.datasets.kinds import KINDS
+from robml.fitting.method import Method
+from robml.fitting.settings import BoundOptions, Splits
+from robml.formats.options import TableOptions
 from robml.learners.registry import ALGORITHMS
+from robml.predictors.registry import HEADS
 from robml.studies import STUDIES
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,14 +27,16 @@ TINY = yaml.safe_load((ROOT / "tests" / "smoke.yaml").read_text())
 LAYERS = {
     "numerics": set(),
     "bounds": set(),
-    "datasets": {"numerics"},
+    "formats": {"numerics"},
+    "datasets": {"numerics", "formats"},
     "evaluation": {"numerics"},
-    "predictors": {"numerics"},
+    "predictors": {"numerics", "evaluation"},
     "learners": {"numerics", "bounds", "evaluation", "predictors"},
     "certificate": {"numerics", "bounds", "evaluation", "predictors", "learners"},
+    "model": {"numerics", "bounds", "formats", "datasets", "evaluation", "predictors"},
     "report": {"numerics", "evaluation"},
 }
-for upper in ("model", "experiment", "studies"):
+for upper in ("fitting", "config", "experiment", "studies"):
     LAYERS[upper] = set(LAYERS) - {"report"}
 
 
@@ -57,7 +63,8 @@ def test_examples(page, tmp_path, monkeypatch):
     """In order, in one folder. A block of text after commands shows lines of their output."""
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "data" / "iris.csv", "my.csv")
-    namespace, output, rules = {}, "", dict(RULES)
+    namespace, output = {}, ""
+    registries = [(registry, dict(registry)) for registry in (RULES, HEADS, KINDS)]
     try:
         for name, language, block in BLOCK.findall(page.read_text()):
             if name:
@@ -71,8 +78,9 @@ def test_examples(page, tmp_path, monkeypatch):
                 for line in block.splitlines() if output else []:
                     assert without_numbers(line) in without_numbers(output)
     finally:
-        RULES.clear()
-        RULES.update(rules)
+        for registry, entries in registries:
+            registry.clear()
+            registry.update(entries)
 
 
 @pytest.mark.parametrize(

@@ -13,19 +13,20 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from robml.bounds.inputs import check_input
-from robml.certificate.evidence import Ball, Evidence
-from robml.certificate.progressive import ProgressiveClassifier, uses_own_classifier
+from robml.certificate.evidence import Ball, Evidence, Progress
+from robml.certificate.from_tuples import certify_tuples
+from robml.certificate.progressive import ProgressiveClassifier
 from robml.certificate.quantities import BoundSettings
 from robml.certificate.rules import bound_rows, check_names
-from robml.certificate.space import named, space_of
-from robml.certificate.tuples import certify_tuples
 from robml.evaluation.splitters import Rows
-from robml.learners.arguments import check_count, generator
-from robml.learners.offer import Offer, offer_of
+from robml.learners.adapter import as_given, embedding_of, uses_own_classifier
+from robml.learners.inputs.arguments import check_count, generator
+from robml.learners.offer import Offer, offer_of, traits_of
 from robml.learners.prototypes import PrototypeClassifier
 from robml.numerics import Array
+from robml.numerics.copies import reuses
 from robml.numerics.knn import NearestNeighbors
-from robml.numerics.ordering import row_keys
+from robml.numerics.row_info import take
 from robml.rows import BoundRow, as_columns, columns_of
 
 # With more classes than this, prototypes are chosen by the quick search.
@@ -123,74 +124,97 @@ def certify(
     settings = BoundSettings(delta, slope, upper, lower, move, density_ratio, label_shift)
     names = [bounds] if isinstance(bounds, str) else bounds
     check_names(names or [])
-    if getattr(estimator, "learns_from_tuples", False):
+    if traits_of(estimator).takes_tuples:
         return certificate_table(certify_tuples(estimator, X, X_test, y_test, delta, generator(random_state)), delta)
     if (X_test is None) != (y_test is None):
         raise ValueError("give both X_test and y_test, or neither")
-    cleaning, metric, classifier = _parts(estimator, X, X_test)
-    fitted = classifier if metric is None else metric
-
-    def read(rows: Any, name: str) -> Array:
-        return _read(fitted, rows if cleaning is None else cleaning.transform(copy.deepcopy(rows)), name)
-
-    features = read(X, "X")
-    held = None if X_test is None else read(X_test, "X_test")
-    labels = [_labels(y, features, "y")] + ([] if held is None else [_labels(y_test, held, "y_test")])
-    is_numeric = getattr(metric, "task", None) == "regression" or (
-        hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
-    )
-    if held is not None and not is_numeric and not set(labels[0].tolist()) & set(labels[1].tolist()):
-        raise ValueError("y_test shares no class with y; give both the same kind of labels")
-    classes, codes = np.unique(np.concatenate(labels), return_inverse=True)
-    rng = generator(random_state)
-    order = rng.permutation(len(features))
-    test_order = rng.permutation(0 if held is None else len(held))
-    train = Rows(features[order], codes[order])
-    test = None if held is None else Rows(held[test_order], codes[len(features) :][test_order])
-    space = space_of(metric, features)
-    wrong = None
-    if test is not None and classifier is not None:
-        wrong = (np.ravel(estimator.predict(copy.deepcopy(X_test))) != labels[1])[test_order]
-    elif test is not None and space is not None and not is_numeric:
-        wrong = (
-            NearestNeighbors(space.embed(train.X), train.y, k, space.similarity).predict(space.embed(test.X)) != test.y
-        )
-    offer = offer_of(fitted)
-    made: dict[str, Any] = {}
-
-    @cache
-    def prototypes() -> _Coded:
-        made["prototypes"] = _prototypes(offer, named(fitted, train.X), labels[0][order], order, delta)
-        return _Coded(made["prototypes"], classes)
-
-    def progress() -> Any:
-        everything = X if X_test is None else (pd.concat if hasattr(X, "iloc") else np.concatenate)([X, X_test])
-        made["progressive"] = ProgressiveClassifier(estimator, k, delta, random_state).fit(
-            everything, np.concatenate(labels)
-        )
-        return made["progressive"].progress_
-
-    test_groups, shared = _groups(groups, groups_test, features, held)
+    fit = _UsersFit(estimator, X, y, X_test, y_test, k, delta, random_state)
+    test_groups, shared = _groups(groups, groups_test, fit.features, fit.held)
     evidence = Evidence(
-        offer=offer,
-        space=space,
-        train=train,
-        n_classes=0 if is_numeric else len(classes),
+        offer=fit.offer,
+        space=fit.space,
+        train=fit.train,
+        n_classes=0 if fit.is_numeric else len(fit.classes),
         settings=settings,
-        test=test,
-        test_wrong=wrong,
-        test_groups=None if test_groups is None else test_groups[test_order],
+        test=fit.test,
+        test_wrong=fit.test_wrong(),
+        test_groups=take(test_groups, fit.test_order),
         grouped=groups is not None or groups_test is not None,
-        k=k if classifier is None else None,
-        ball=_ball(features, None if X_validation is None else read(X_validation, "X_validation"), radius, center),
-        prototypes=prototypes,
-        progress=progress if progressive or "progressive" in (names or []) else None,
-        training_flaw="" if cleaning is None else FILLED,
-        holdout_flaw=shared or (REUSED if held is not None and reuses(held, features) else ""),
+        k=k if fit.classifier is None else None,
+        ball=_ball(fit.features, fit.read(X_validation, "X_validation"), radius, center),
+        prototypes=cache(fit.prototypes),
+        progress=fit.progress if progressive or "progressive" in (names or []) else None,
+        training_flaw="" if fit.cleaning is None else FILLED,
+        holdout_flaw=shared or (REUSED if fit.held is not None and reuses(fit.held, fit.features) else ""),
     )
     table = certificate_table(bound_rows(evidence, names, keep_unasked=True), delta)
-    table.attrs.update(made)
+    table.attrs.update(fit.made)
     return table
+
+
+class _UsersFit:
+    """A user's fitted estimator and tables, as finite rows and class codes in a random order."""
+
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, X_test: Any, y_test: Any, k: int, delta: float, random_state: Any
+    ) -> None:
+        self.estimator = estimator
+        self.tables = [X] if X_test is None else [X, X_test]
+        self.k = k
+        self.delta = delta
+        self.random_state = random_state
+        self.made: dict[str, Any] = {}  # the classifiers that some bounds are about
+        self.cleaning, metric, self.classifier = _parts(estimator, X, X_test)
+        self.fitted = self.classifier if metric is None else metric
+        self.is_numeric = getattr(metric, "task", None) == "regression" or (
+            hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+        )
+        self.features = self.read(X, "X")
+        self.held = self.read(X_test, "X_test")
+        self.labels = [_labels(y, self.features, "y")]
+        if self.held is not None:
+            self.labels.append(_labels(y_test, self.held, "y_test"))
+            if not self.is_numeric and not set(self.labels[0].tolist()) & set(self.labels[1].tolist()):
+                raise ValueError("y_test shares no class with y; give both the same kind of labels")
+        self.classes, codes = np.unique(np.concatenate(self.labels), return_inverse=True)
+        rng = generator(random_state)
+        self.order = rng.permutation(len(self.features))
+        self.test_order = rng.permutation(len(codes) - len(self.features))
+        self.train = Rows(self.features[self.order], codes[self.order])
+        self.test = None
+        if self.held is not None:
+            self.test = Rows(self.held[self.test_order], codes[len(self.features) :][self.test_order])
+        self.space = embedding_of(metric, self.features)
+        self.offer = offer_of(self.fitted)
+
+    def read(self, table: Any, name: str) -> Any:
+        """The table as finite numbers, or None for None."""
+        if table is None:
+            return None
+        if self.cleaning is not None:
+            table = self.cleaning.transform(copy.deepcopy(table))
+        return _read(self.fitted, table, name)
+
+    def test_wrong(self) -> Array | None:
+        if self.test is None:
+            return None
+        if self.classifier is not None:
+            return (np.ravel(self.estimator.predict(copy.deepcopy(self.tables[1]))) != self.labels[1])[self.test_order]
+        if self.space is None or self.is_numeric:
+            return None
+        neighbors = NearestNeighbors(self.space(self.train.X), self.train.y, self.k, self.space.similarity)
+        return neighbors.predict(self.space(self.test.X)) != self.test.y
+
+    def prototypes(self) -> "_Coded":
+        X = as_given(self.fitted, self.train.X)
+        self.made["prototypes"] = _prototypes(self.offer, X, self.labels[0][self.order], self.order, self.delta)
+        return _Coded(self.made["prototypes"], self.classes)
+
+    def progress(self) -> Progress:
+        join = pd.concat if hasattr(self.tables[0], "iloc") else np.concatenate
+        sequence = ProgressiveClassifier(self.estimator, self.k, self.delta, self.random_state)
+        self.made["progressive"] = sequence.fit(join(self.tables), np.concatenate(self.labels))
+        return sequence.progress_
 
 
 def _parts(estimator: Any, X: Any, X_test: Any) -> tuple[Any, Any, Any]:
@@ -234,7 +258,7 @@ def _prototypes(offer: Offer, X: Any, labels: Array, order: Array, delta: float)
 
 
 def fit_prototypes(offer: Offer, X: Any, y: Array, delta: float) -> PrototypeClassifier:
-    """Starting from the columns that the learner selected, if it did."""
+    """Fit prototypes, starting from the columns that the learner selected, if it did."""
     columns = None if offer.selected is None else list(offer.selected)
     return PrototypeClassifier(delta, columns, quick=len(np.unique(y)) > MANY_CLASSES).fit(X, y)
 
@@ -248,7 +272,7 @@ class _Coded:
         self.bound_ = classifier.bound_
 
     def predict(self, X: Array) -> Array:
-        return np.searchsorted(self._classes, self._classifier.predict(named(self._classifier, X)))
+        return np.searchsorted(self._classes, self._classifier.predict(as_given(self._classifier, X)))
 
 
 def _read(estimator: Any, X: Any, name: str) -> Array:
@@ -279,15 +303,6 @@ def _groups(groups: Any, groups_test: Any, train: Array, held: Array | None) -> 
     tested = _labels(groups_test, held, "groups_test")
     shared = groups is not None and set(_labels(groups, train, "groups").tolist()) & set(tested.tolist())
     return pd.factorize(tested)[0], "a test group also has training rows, so it is not held out" if shared else ""
-
-
-def reuses(held: Array, train: Array) -> bool:
-    """Whether clearly more held rows are copies of training rows than the table's own duplicates explain."""
-    keys = row_keys(train)
-    counts = np.unique(keys, return_counts=True)[1]
-    expected = counts[counts > 1].sum() / len(train)
-    copies = np.isin(row_keys(held), keys).sum()
-    return bool(copies == len(held) and expected < 0.5) or copies > (0.05 + 1.5 * expected) * len(held) + 3
 
 
 def _ball(train: Array, validation: Array | None, radius: float | None, center: Any) -> Ball | None:

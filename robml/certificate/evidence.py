@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from robml.certificate.quantities import MAX_PAIRED_ROWS, RISKS, BoundSettings, Points
-from robml.certificate.space import Space
 from robml.evaluation.splitters import Rows
 from robml.learners.offer import Offer
 from robml.numerics import Array
+from robml.predictors.embedding import Embedding
 
 Value = TypeVar("Value")
 
@@ -48,7 +48,7 @@ class Progress(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     offer: Offer
-    space: Space | None  # None for a classifier that has no `transform`
+    space: Embedding | None  # None for a classifier that has no `transform`
     train: Rows  # in random order
     n_classes: int  # 0 for a numeric target
     settings: BoundSettings = field(default_factory=BoundSettings)
@@ -77,7 +77,7 @@ class Evidence:
 
     # A rule that reads one of these three declares the need for it.
     @property
-    def geometry(self) -> Space:
+    def geometry(self) -> Embedding:
         assert self.space is not None
         return self.space
 
@@ -113,12 +113,10 @@ class Evidence:
             outside, landed = self.support.project(rows.X)
             Z = self.points(rows, View(projected=False, rescaled=False)).Z.copy()
             if outside.any():
-                Z[outside] = space.embed(landed)
+                Z[outside] = space(landed)
             return Z
 
-        Z = self.once(
-            ("points", id(rows), view.projected), projected if view.projected else lambda: space.embed(rows.X)
-        )
+        Z = self.once(("points", id(rows), view.projected), projected if view.projected else lambda: space(rows.X))
         points = Points(Z, rows.y, space.similarity)
         return points.scaled(space.unit) if view.rescaled else points
 

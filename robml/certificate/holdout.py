@@ -70,7 +70,7 @@ def holdout_verification(evidence: Evidence) -> Finding:
     space = evidence.geometry
     test = evidence.held_out
     X, y = (values[:THRESHOLD_ROWS] for values in evidence.train)
-    threshold = best_threshold(*Points(space.embed(X), y, space.similarity).distinct_pairs())
+    threshold = best_threshold(*Points(space(X), y, space.similarity).distinct_pairs())
 
     def wrong(distances: Array, same: Array) -> Array:
         # A row's distance to itself is marked by a value below all others, and is never a mistake.

@@ -12,10 +12,10 @@ from robml.certificate.evidence import Evidence
 from robml.certificate.quantities import majority_error
 from robml.certificate.robust import in_ball
 from robml.certificate.rule import BALL, MAHALANOBIS, MOVE, Finding, Need, held_out, rule
-from robml.certificate.space import space_of
-from robml.learners.arguments import check_choice, check_count
+from robml.learners.adapter import embedding_of
+from robml.learners.inputs.arguments import check_choice, check_count
 from robml.learners.losses.worst_case import worst_pair_hinge
-from robml.learners.span import factor
+from robml.learners.solvers.span import factor
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors
 
@@ -76,10 +76,10 @@ def knn_radius(metric: Any, X_train: Any, y_train: Any, X: Any, k: int = 3, norm
     if len(y) != len(train) or queries.shape[1] != train.shape[1]:
         raise ValueError("y_train needs one label for each row of X_train, and X the same columns as X_train")
     if hasattr(metric, "fit"):
-        space = space_of(metric, train)
-        if space is None or space.L is None or not space.is_mahalanobis:
+        space = embedding_of(metric, train)
+        if space is None or space.linear is None or not space.is_mahalanobis:
             raise ValueError("knn_radius needs a Mahalanobis distance: a linear transform of the columns")
-        L = space.L
+        L = space.linear
     else:
         M = check_array(metric, dtype=np.float64, input_name="metric")
         if (
@@ -124,8 +124,8 @@ def _radii(L: Array, train: Array, y: Array, queries: Array, k: int, norm: str =
 def holdout_robust(evidence: Evidence) -> Finding:
     test = evidence.held_out
     move = evidence.settings.move or 0.0
-    assert evidence.geometry.L is not None and evidence.test_wrong is not None
-    radii = _radii(evidence.geometry.L, *evidence.train, test.X, min(evidence.k or 1, len(evidence.train.y)))
+    assert evidence.geometry.linear is not None and evidence.test_wrong is not None
+    radii = _radii(evidence.geometry.linear, *evidence.train, test.X, min(evidence.k or 1, len(evidence.train.y)))
     errors = int(np.sum(evidence.test_wrong | (radii <= move)))
     bound = bounds.holdout_robust(len(radii), errors, classes=evidence.n_classes, delta=evidence.settings.delta)
     bound = replace(
@@ -139,13 +139,13 @@ def robustness_worst_case(evidence: Evidence) -> Finding:
     space = evidence.geometry
     radius = evidence.support.radius
     move = evidence.settings.move or 0.0
-    assert space.L is not None
+    assert space.linear is not None
     X = evidence.inputs(evidence.paired, projected=True)[:WORST_CASE_ROWS]
     bound = bounds.robustness_worst_case(
         rows=len(X),
         loss_bound=bounds.robustness_constants(radius, move, space.norm).loss_bound,
         log_cells=bounds.log_cells_ball(evidence.n_classes, X.shape[1], radius, move),
-        empirical=worst_pair_hinge(X, evidence.paired.y[: len(X)], space.L, move),
+        empirical=worst_pair_hinge(X, evidence.paired.y[: len(X)], space.linear, move),
         delta=evidence.settings.delta,
     )
     return in_ball(replace(bound, note=f"R {radius:.4g}, cells of diameter {move:g}"), evidence)

@@ -15,9 +15,10 @@ from robml import bounds
 from robml.certificate.evidence import Evidence, Progress
 from robml.certificate.quantities import majority_error
 from robml.certificate.rule import Finding, Need, rule
-from robml.learners.arguments import check_count, check_seed, generator
+from robml.learners.adapter import as_given, fit_estimator, transformed, uses_own_classifier
+from robml.learners.inputs.arguments import check_count, check_seed, generator
+from robml.learners.inputs.sample import read_classes
 from robml.learners.offer import offer_of
-from robml.learners.sample import read_classes
 from robml.learners.sparse import SparseMetric
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors
@@ -34,7 +35,7 @@ def blocks(n_rows: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
 
 
 def validate(y: Array, rng: np.random.Generator, predict: Callable[[Array, Array], Array]) -> Progress:
-    """`predict(earlier, block)` must fit everything, scaling and tuning too, on the earlier rows alone."""
+    """Count the mistakes of `predict(earlier, block)`, which must fit everything on the earlier rows alone."""
     parts = blocks(len(y), rng)
     errors = sum(int(np.sum(predict(earlier, block) != y[block])) for earlier, block in parts)
     return Progress(y=y[np.concatenate([block for _, block in parts])], errors=errors)
@@ -47,10 +48,6 @@ def progressive(evidence: Evidence) -> Finding:
     bound = bounds.progressive(len(y), errors, classes=evidence.n_classes, delta=evidence.settings.delta)
     note = "about one fit drawn at random from a sequence, not about this one"
     return Finding(replace(bound, baseline=majority_error(y), note=note))
-
-
-def uses_own_classifier(estimator: Any) -> bool:
-    return not hasattr(estimator, "transform") or getattr(estimator, "predicts_by_default", False)
 
 
 class ProgressiveClassifier(ClassifierMixin, BaseEstimator):
@@ -149,11 +146,9 @@ class ProgressiveClassifier(ClassifierMixin, BaseEstimator):
             with warnings.catch_warnings():
                 if not is_last:
                     warnings.simplefilter("ignore")  # the early fits see classes of a row or two
-                estimator.fit(X.copy(), self.classes_[codes])
+                fit_estimator(estimator, X, self.classes_[codes])
             if not uses_own_classifier(estimator):
-                answers = NearestNeighbors(
-                    np.array(estimator.transform(X.copy())), codes, self.k, offer_of(estimator).similarity
-                )
+                answers = NearestNeighbors(transformed(estimator, X), codes, self.k, offer_of(estimator).similarity)
         except ValueError:
             if is_last:
                 raise
@@ -167,8 +162,8 @@ class ProgressiveClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(answers, int):
             return np.full(len(X), answers)
         if answers is None:
-            return np.searchsorted(self.classes_, self.estimators_[place].predict(X.copy()))
-        return answers.predict(np.array(self.estimators_[place].transform(X.copy())))
+            return np.searchsorted(self.classes_, self.estimators_[place].predict(as_given(self.estimators_[place], X)))
+        return answers.predict(transformed(self.estimators_[place], X))
 
     def predict_proba(self, X: Any) -> Array:
         """Compute the chance that `predict` gives each class. It is no estimate of the label's own chance.

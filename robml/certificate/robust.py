@@ -19,7 +19,7 @@ from robml.predictors.embedding import distances
 AS_FITTED = View(projected=True, rescaled=False)
 MAX_THRESHOLDS = 1 << 14
 LINEAR = Need(
-    lambda evidence: evidence.space and evidence.space.L is not None,
+    lambda evidence: evidence.space and evidence.space.linear is not None,
     "it needs a linear map, of the columns or of a known kernel's space",
 )
 LOGISTIC = Need(lambda evidence: evidence.offer.pair_loss == "logistic", "it is about a fit with the logistic loss")
@@ -122,7 +122,7 @@ def _pseudo(members: int) -> Rule:
         radius = evidence.support.radius
         n, p = evidence.paired.X.shape
         Z = evidence.points(evidence.paired, AS_FITTED).Z
-        lengths, shares = evidence.once("lengths", lambda: _length_distribution(Z @ space.L))
+        lengths, shares = evidence.once("lengths", lambda: _length_distribution(Z @ space.linear))
         shares = shares ** (members - 1)
         loss_bound = bounds.robustness_constants(radius, radius, space.norm, form).loss_bound
         options = []

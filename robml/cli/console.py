@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from robml.errors import FontWarning, InputError, RunError
+from robml.notices import FitWarning, TableWarning
 from robml.text import for_terminal
 
 
@@ -35,14 +36,19 @@ def reporting_errors(interrupted: str = "interrupted; nothing was written") -> I
     show = warnings.showwarning
 
     def in_one_line(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-        if issubclass(category, FontWarning):
+        if issubclass(category, TableWarning):
+            say(str(message))
+        elif issubclass(category, FontWarning | FitWarning):
             say(f"warning: {message}", error=True)
         else:
             show(message, category, *where, **more)
 
-    warnings.showwarning = in_one_line
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", TableWarning)
+            warnings.simplefilter("always", FitWarning)
+            warnings.showwarning = in_one_line
+            yield
     except (InputError, RunError) as error:
         say(f"error: {error}", error=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
@@ -55,6 +61,5 @@ def reporting_errors(interrupted: str = "interrupted; nothing was written") -> I
         say(interrupted, error=True)
         raise typer.Exit(143 if isinstance(stop, _Terminated) else 130) from None
     finally:
-        warnings.showwarning = show
         if before is not None:
             signal.signal(signal.SIGTERM, before)

@@ -16,7 +16,7 @@ KeyOptions = Annotated[
 
 
 def table_keys(table: str, label: str | None, settings: list[str] | None) -> dict[str, Any]:
-    from robml.experiment.config.loading import load_source
+    from robml.config.loading import load_source
 
     given: dict[str, Any] = {"path": table}
     if label is not None:
@@ -38,7 +38,8 @@ def inspect(
         from robml.model.storage import is_model_file, load
 
         if is_model_file(Path(table)):
-            return say(*describe_model(load(table)))
+            model = load(table)
+            return say(*describe_model(model.schema, model.assessment))
         say(*describe(open_table(table_keys(table, label, settings))))
 
 
@@ -53,7 +54,7 @@ def init(
     with reporting_errors():
         import shlex
 
-        from robml.experiment.config.starter import write_starter
+        from robml.config.starter import write_starter
 
         path, remarks = write_starter(table_keys(table, label, settings), out, force)
         say(*remarks, f"wrote {path}; run it with: robml run {shlex.quote(str(path))}")

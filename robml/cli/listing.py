@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from robml.bounds import BOUNDS, STATEMENTS
+from robml.bundled import bundled_configs, bundled_tables
 from robml.datasets.noise import NOISES
 from robml.evaluation.scores import SCORES
 from robml.learners.registry import ALGORITHMS
-from robml.shipped import shipped_configs, shipped_tables
 
 
 def _section(title: str, entries: Mapping[str, str]) -> list[str]:
@@ -20,8 +20,8 @@ def _first_lines(functions: Mapping[str, Callable[..., Any]]) -> dict[str, str]:
 
 
 def catalogue() -> list[str]:
-    configs = {name: path.read_text("utf-8").split("\n")[0].lstrip("# ") for name, path in shipped_configs().items()}
-    tables = {name: path.read_text("utf-8").splitlines() for name, path in shipped_tables().items()}
+    configs = {name: path.read_text("utf-8").split("\n")[0].lstrip("# ") for name, path in bundled_configs().items()}
+    tables = {name: path.read_text("utf-8").splitlines() for name, path in bundled_tables().items()}
     sizes = {name: f"{len(lines) - 1} rows, {lines[0].count(',')} columns" for name, lines in tables.items()}
     learners = {
         name: f"{entry.path.rpartition('.')[2]} ({entry.source})\n{'':29}{entry.objective}"

@@ -1,23 +1,28 @@
 """`robml fit`, and the commands that use the model that it saves."""
 
+import logging
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from robml.cli.console import reporting_errors, say
 from robml.cli.inspecting import KeyOptions, Label, table_keys
-from robml.errors import InputError
+from robml.errors import InputError, naming
+from robml.progress import logging_to
 
 if TYPE_CHECKING:
-    from robml.datasets.options import TableOptions
+    from robml.cli.outputs import Written
+    from robml.config.keys import ExperimentConfig
+    from robml.fitting.method import Method
+    from robml.formats.options import TableOptions
     from robml.model.model import Model
-    from robml.model.outputs import Written
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `robml fit` wrote.")]
-Rows = Annotated[str, typer.Argument(metavar="TABLE", help="Rows with the model's columns, in any order and format.")]
+NewTable = Annotated[
+    str, typer.Argument(metavar="TABLE", help="Rows with the model's columns, in any order and format.")
+]
 FormatKeys = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of the table's format, such as sheet=2.")
 ]
@@ -26,19 +31,19 @@ Search = Annotated[str, typer.Option(help="exact, or faiss, which is approximate
 MAX_PLOTTED_ROWS = 20_000
 
 
-def _progress() -> Callable[[str], None]:
-    """Every stage, but no more than a step a second."""
-    started = time.monotonic()
-    last = 0.0
+class _Progress(logging.Handler):
+    """Prints every stage of a fit, but no more than one step of a solver a second."""
 
-    def show(text: str) -> None:
-        nonlocal last
-        seconds = time.monotonic() - started
-        if not text.startswith("step") or seconds > last + 1:
-            last = seconds
-            say(f"[{seconds:4.0f} s] {text}", error=True)
+    def __init__(self) -> None:
+        super().__init__()
+        self.started = time.monotonic()
+        self.last = 0.0
 
-    return show
+    def emit(self, record: logging.LogRecord) -> None:
+        seconds = time.monotonic() - self.started
+        if record.levelno > logging.DEBUG or seconds > self.last + 1:
+            self.last = seconds
+            say(f"[{seconds:4.0f} s] {record.getMessage()}", error=True)
 
 
 def fit(
@@ -61,58 +66,44 @@ def fit(
 ) -> None:
     """Fit a model on your table, score it, certify it and save it."""
     with reporting_errors():
-        from robml.experiment.config.keys import ExperimentConfig
-        from robml.experiment.config.loading import is_config, load_source, parse_yaml
-        from robml.experiment.shipping import fit_model, method_keys, plan_fit
-        from robml.learners.progress import listening
-        from robml.model.description import summary
-        from robml.model.outputs import FORCE
+        from robml.cli.outputs import FORCE
+        from robml.datasets.links import LinkFile
+        from robml.fitting.route import fit_model
         from robml.ownership import check_output, refuse_foreign
 
-        def warn(text: str) -> None:
-            say(f"warning: {text}", error=True)
-
-        def check_out(inputs: list[Any]) -> None:
-            check_output(out, inputs)
-            if not force:
-                refuse_foreign(out, advice=FORCE)
-
         check_output(out, [source, pairs, triplets])
-        stated = parse_yaml(method) if method and method.startswith("{") else method
-        if pairs or triplets:
-            from robml.experiment.linking import fit_from_tuples
-
-            if pairs and triplets:
-                raise InputError("give --pairs or --triplets, not both")
-            check_out([])
-            keys = table_keys(source, label, settings)
-            with listening(_progress()):
-                model = fit_from_tuples(keys, pairs or triplets, 2 if pairs else 3, stated, holdout, say)
-        else:
-            if is_config(source):
-                config = load_source(source, [*([f"dataset.label={label}"] if label else []), *(settings or [])])
-                try:
-                    plan = plan_fit(config.content, config.folders, method, holdout)
-                except InputError as error:
-                    raise InputError(f"{source}: {error}") from None
-                folders = config.folders
-            else:
-                # A key that a table lacks, such as scores or seed, is the config's.
-                general = set(ExperimentConfig.model_fields) - {"name", "dataset"}
-                others = [text for text in settings or [] if text.split("=")[0].split(".")[0].strip() in general]
-                keys = table_keys(source, label, [text for text in settings or [] if text not in others])
-                content = load_source({"dataset": keys, "methods": [method_keys(stated or "auto")]}, others).content
-                folders = [Path()]
-                plan = plan_fit(content, folders, None, holdout)
-            files = plan.config.dataset[0].resolved(folders)
-            check_out([files.path, files.test, files.labels])
-            for remark in plan.remarks():
-                say(remark)
-            with listening(_progress()):
-                model = fit_model(plan, warn)
+        links = LinkFile.given(pairs, triplets)
+        table, stated, keys = _fit_request(source, label, method, settings or [])
+        check_output(out, [table.path, table.test, table.labels])
+        if not force:
+            refuse_foreign(out, advice=FORCE)
+        with logging_to(_Progress()):
+            model = fit_model(table, stated, keys, holdout, links)
         model.save(out, force)
-        usage = "ITEMS --pairs NEW.csv" if pairs else "ITEMS --triplets NEW.csv" if triplets else "NEW.csv"
-        say(*summary(model), f"wrote {out}; use it with: robml predict {out} {usage} --out predictions.csv")
+        usage = f"ITEMS --{links.kind} NEW.csv" if links else "NEW.csv"
+        say(repr(model), f"wrote {out}; use it with: robml predict {out} {usage} --out predictions.csv")
+
+
+def _fit_request(
+    source: str, label: str | None, method: str | None, settings: list[str]
+) -> tuple["TableOptions", "Method", "ExperimentConfig"]:
+    """The table, the method and the settings that the options of `fit` state."""
+    from robml.config.for_fit import fit_request
+    from robml.config.keys import ExperimentConfig
+    from robml.config.loading import is_config, load_source, parse_yaml
+    from robml.fitting.method import method_keys
+
+    if is_config(source):
+        config = load_source(source, [f"dataset.label={label}", *settings] if label else settings)
+        with naming(source):
+            return fit_request(config.content, config.folders, method)
+    # A key that a table lacks, such as scores or seed, is one of the settings.
+    general = set(ExperimentConfig.model_fields) - {"name", "dataset"}
+    others = [text for text in settings if text.split("=")[0].split(".")[0].strip() in general]
+    keys = table_keys(source, label, [text for text in settings if text not in others])
+    stated = parse_yaml(method) if method and method.startswith("{") else method
+    content = load_source({"dataset": keys, "methods": [method_keys(stated or "auto")]}, others).content
+    return fit_request(content, [Path()], None)
 
 
 def _open(
@@ -137,7 +128,7 @@ def _report(written: "Written", out: Path) -> None:
 
 def predict(
     model_file: ModelFile,
-    table: Rows,
+    table: NewTable,
     out: Annotated[Path, typer.Option(help="The CSV to write: one row for each input row, in order.")],
     pairs: Annotated[Path | None, typer.Option(help="Judge these pairs of the table's ids, and not its rows.")] = None,
     triplets: Annotated[
@@ -149,23 +140,22 @@ def predict(
 ) -> None:
     """Predict new rows with a saved model."""
     with reporting_errors():
-        from robml.model.outputs import write_predictions
+        from robml.cli.outputs import write_predictions
+        from robml.datasets.links import LinkFile
         from robml.ownership import check_output
 
         model, options = _open(model_file, table, settings, [out])
-        if pairs and triplets:
-            raise InputError("give --pairs or --triplets, not both")
-        if tuples := pairs or triplets:
-            from robml.model.tuples import write_judgements
+        if links := LinkFile.given(pairs, triplets):
+            from robml.cli.judgements import write_judgements
 
-            check_output(out, [tuples])
-            return _report(write_judgements(model, options, tuples, 2 if pairs else 3, out, force), out)
+            check_output(out, [pairs, triplets])
+            return _report(write_judgements(model, options, links, out, force), out)
         _report(write_predictions(model.with_search(search), options, out, force), out)
 
 
 def transform(
     model_file: ModelFile,
-    table: Rows,
+    table: NewTable,
     out: Annotated[Path | None, typer.Option(help="The CSV or .npy file to write.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the space in two dimensions, as .png, .pdf or .svg.")] = None,
     settings: FormatKeys = None,
@@ -173,7 +163,7 @@ def transform(
 ) -> None:
     """Write or draw rows in a saved model's learnt space."""
     with reporting_errors():
-        from robml.model.outputs import FORCE, PlotSample, write_points
+        from robml.cli.outputs import FORCE, PlotSample, write_points
         from robml.ownership import refuse_foreign
 
         if out is None and plot is None:
@@ -196,7 +186,7 @@ def transform(
 
 def neighbors(
     model_file: ModelFile,
-    table: Rows,
+    table: NewTable,
     out: Annotated[Path, typer.Option(help="The CSV to write: k rows for each input row.")],
     k: Annotated[int, typer.Option("-k", "--k", min=1, help="How many neighbours.")] = 5,
     settings: FormatKeys = None,
@@ -205,7 +195,7 @@ def neighbors(
 ) -> None:
     """Explain predictions by the nearest training rows."""
     with reporting_errors():
-        from robml.model.outputs import write_neighbors
+        from robml.cli.outputs import write_neighbors
 
         model, options = _open(model_file, table, settings, [out])
         _report(write_neighbors(model.with_search(search), options, k, out, force), out)

@@ -1,1 +1,1 @@
-"""From a user's file to a Dataset, and from a Dataset to the noisy rows of one split."""
+"""From a table's cells to a Dataset, and from a Dataset to the noisy rows of one split."""

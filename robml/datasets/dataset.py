@@ -7,9 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from robml.datasets.raw import Text
 from robml.datasets.schema import TableSchema
+from robml.formats.raw import Layout, Text
+from robml.notices import Notices
 from robml.numerics import Array
+from robml.numerics.row_info import NO_INFO, RowInfo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,24 +20,28 @@ class Dataset:
     X: Array  # NaN where missing; a text column holds each category's place in its levels
     y: Array  # places in `classes`, or a numeric target
     schema: TableSchema
-    groups: Array | None = None  # numbered from 0
-    times: Array | None = None
+    info: RowInfo = NO_INFO
     n_fixed_test: int = 0  # the last rows come from the `test` file
     rows: Array | None = None  # each row's place in its file, if that is not its place here
     ids: dict[str, Text] = field(default_factory=dict)
-    layout: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    doubt: str = ""  # why its rows may not be independent
+    layout: Layout = field(default_factory=lambda: Layout(format="array"))
+    notices: Notices = field(default_factory=Notices)
+
+    @property
+    def flaw(self) -> str:
+        """Why the rows are surely not independent, which withdraws every certificate."""
+        if any(notice.fields.get("is_sure") for notice in self.notices):
+            return "a column looks like an id that repeats, and `group` is not set"
+        return ""
 
     @property
     def classes(self) -> list[str]:
-        """Empty for a numeric target."""
+        """The names of the classes; none for a numeric target."""
         return self.schema.label.levels or []
 
     @property
-    def label(self) -> str:
-        return self.schema.label.name
+    def task(self) -> str:
+        return "classification" if self.classes else "regression"
 
     @property
     def columns(self) -> list[str]:
@@ -47,37 +53,25 @@ class Dataset:
 
     @cached_property
     def hash(self) -> str:
-        """Of the content, whatever the file's format."""
+        """A hash of the content, whatever the file's format."""
         digest = hashlib.sha256(json.dumps([self.X.shape, self.classes, self.columns, self.levels]).encode())
         step = max(1, (1 << 20) // self.X.shape[1])
         for start in range(0, len(self.X), step):
             digest.update(np.ascontiguousarray(self.X[start : start + step], "<f8").data)
         digest.update(self.y.astype("<i8" if self.classes else "<f8").data)
-        for name, values in (("groups", self.groups), ("times", self.times), ("test", self.n_fixed_test or None)):
+        for name, values in (self.info._asdict() | {"test": self.n_fixed_test or None}).items():
             if values is not None:
                 digest.update(name.encode() + np.asarray(values, "<f8").tobytes())
         return digest.hexdigest()
 
     @property
-    def shares(self) -> Array:
-        return np.bincount(self.y) / len(self.y)
-
-    @property
-    def guessing_error(self) -> float:
-        """Of guessing by class proportions."""
-        return float(1.0 - self.shares @ self.shares)
-
-    @property
     def majority_error(self) -> float:
-        return float(1.0 - self.shares.max())
+        return float(1.0 - np.bincount(self.y).max() / len(self.y))
 
     @cached_property
     def is_clean(self) -> bool:
         """Whether there is nothing to fill in or to encode."""
-        return not any(self.levels) and not np.isnan(self.X.min())
+        return all(feature.kind == "number" for feature in self.schema.features) and not np.isnan(self.X.min())
 
     def file_rows(self, rows: Array) -> Array:
         return rows if self.rows is None else self.rows[rows]
-
-    def remarks(self) -> list[str]:
-        return [f"note: {note}" for note in self.notes] + [f"warning: {warning}" for warning in self.warnings]

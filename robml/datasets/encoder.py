@@ -1,63 +1,58 @@
-"""Filling missing cells and encoding text, as learnt from the training rows alone."""
+"""From one number a cell to the columns that a learner sees, as learnt from the training rows alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from robml.datasets.columns import Feature
-from robml.datasets.screening import MAX_LEVELS
+from robml.datasets.kinds import KINDS
+from robml.datasets.kinds.base import Feature, Kind
 from robml.numerics import Array
 
 
 def encoded_width(features: list[Feature]) -> int:
     """The most columns that an Encoder can return."""
-    return sum(min(len(feature.levels), MAX_LEVELS) if feature.levels else 1 for feature in features)
+    return sum(KINDS[feature.kind].width(feature) for feature in features)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Encoder:
-    """A missing number becomes the training median, and a missing category the commonest one.
-
-    A text column becomes one column for each of its commonest categories. Any other category is all zeros.
-    """
+    """Each feature gives one block of outputs. One without a block of its own is passed on, with its gaps filled."""
 
     names: list[str]  # of the outputs
     sources: Array  # for each output, the feature that it comes from
-    levels: Array  # for each output, the category that it marks; NaN for a number
-    fills: Array  # for each feature; NaN if no training row had a value
+    fills: Array  # for each feature, the training median; NaN if no training row had a value
+    blocks: dict[int, Kind] = field(default_factory=dict)  # by feature
 
     @classmethod
     def fit(cls, X: Array, features: list[Feature], rows: Array) -> "Encoder":
         """Learn from the rows X[rows]."""
-        names = []
-        sources = []
-        levels = []
-        fills = _medians(X, rows)
+        blocks = {}
+        names = [[feature.name] for feature in features]
         for j, feature in enumerate(features):
-            kept = [np.nan]
-            if feature.levels is not None and not np.isnan(fills[j]):
-                seen = X[rows, j]
-                found, first, counts = np.unique(seen[seen >= 0], return_index=True, return_counts=True)
-                kept = found[np.lexsort((first, -counts))][:MAX_LEVELS].tolist()
-                fills[j] = kept[0]
-                names += [f"{feature.name}={feature.levels[int(level)]}" for level in kept]
-            else:
-                names.append(feature.name)
-            sources += [j] * len(kept)
-            levels += kept
-        return cls(names=names, sources=np.array(sources), levels=np.array(levels), fills=fills)
+            kind = KINDS[feature.kind]
+            if not kind.reads_numbers and (block := kind.fit(feature, X[rows, j])):
+                blocks[j] = block
+                names[j] = block.names(feature)
+        return cls(
+            names=[name for block_names in names for name in block_names],
+            sources=np.repeat(np.arange(len(features)), list(map(len, names))),
+            fills=_medians(X, rows),
+            blocks=blocks,
+        )
 
     def transform(self, X: Array) -> Array:
-        """X itself, if there is nothing to do."""
-        is_category = ~np.isnan(self.levels)
-        unseen = np.isnan(self.fills)
-        if unseen.any() or (X.size and np.isnan(X.min())):
-            X = np.where(np.isnan(X), self.fills.astype(X.dtype), X)
-            X[:, unseen] = 0.0
-        if is_category.any():
-            X = np.take(X, self.sources, axis=1)
-            X[:, is_category] = X[:, is_category] == self.levels[is_category]
-        return X
+        """The encoded rows: X itself, if there is nothing to do."""
+        encoded = X
+        is_empty = np.isnan(self.fills)
+        if is_empty.any() or (X.size and np.isnan(X.min())):
+            encoded = np.where(np.isnan(X), self.fills.astype(X.dtype), X)
+            encoded[:, is_empty] = 0.0
+        if self.blocks:
+            encoded = np.take(encoded, self.sources, axis=1)
+        for j, block in self.blocks.items():
+            start, stop = np.searchsorted(self.sources, [j, j + 1])
+            encoded[:, start:stop] = block.encode(X[:, j])
+        return encoded
 
 
 def _medians(X: Array, rows: Array) -> Array:

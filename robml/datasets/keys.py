@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from pydantic import model_validator
 
+from robml.bundled import bundled_tables
 from robml.datasets.dataset import Dataset
-from robml.datasets.options import TableOptions
 from robml.datasets.reading import read_dataset
 from robml.errors import suggest
-from robml.shipped import shipped_tables
+from robml.formats.options import TableOptions
 from robml.validation import as_flag, as_list, validated
 
 _LISTS = ("features", "drop", "categorical", "missing", "not_missing", "arrays")
@@ -19,7 +19,7 @@ _FILES = {"path": "table", "test": "test table", "labels": "labels"}
 
 
 def in_memory(value: Any) -> bool:
-    """A DataFrame, a Series or an array."""
+    """Whether the value is a DataFrame, a Series or an array."""
     return isinstance(value, np.ndarray) or hasattr(value, "iloc")
 
 
@@ -27,9 +27,9 @@ class TableKeys(TableOptions):
     @model_validator(mode="before")
     @classmethod
     def _from_shorthand(cls, value: Any) -> Any:
-        if isinstance(value, str) and value not in shipped_tables() and not Path(value).suffix:
+        if isinstance(value, str) and value not in bundled_tables() and not Path(value).suffix:
             raise ValueError(
-                f"is not a known dataset (for a file, write {{path: FILE}}); {suggest(value, shipped_tables())}"
+                f"is not a known dataset (for a file, write {{path: FILE}}); {suggest(value, bundled_tables())}"
             )
         if isinstance(value, str | Path) or in_memory(value):
             value = {"path": value}
@@ -50,14 +50,14 @@ class TableKeys(TableOptions):
         return keys | {"frames": frames}
 
     def resolved(self, folders: list[Path]) -> TableOptions:
-        """With each file looked for in `folders`, in order."""
+        """The same keys, with each file looked for in `folders`, in order."""
         found = {}
         for key in _FILES:
             name = getattr(self, key)
             if name is not None and name not in self.frames:
                 places = [str(folder / os.path.expanduser(name)) for folder in folders]
                 existing = [place for place in places if os.path.exists(place)]
-                found[key] = str(shipped_tables().get(name) or (existing or places)[0])
+                found[key] = str(bundled_tables().get(name) or (existing or places)[0])
         return self.model_copy(update=found)
 
     def read(self, folders: list[Path]) -> Dataset:

@@ -4,12 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from robml.datasets.cells import is_number, is_word, number, same_name
-from robml.datasets.columns import ColumnReader
-from robml.datasets.formats import read_raw
-from robml.datasets.options import TableOptions
-from robml.datasets.raw import RawTable, Request, Text
+from robml.datasets.columns import ColumnReader, sentinels
+from robml.datasets.kinds.base import Column, Feature
+from robml.datasets.kinds.number import Number
+from robml.datasets.screening import note_near_twins
 from robml.errors import InputError, listed
+from robml.formats import read_raw
+from robml.formats.cells import is_number, is_word, number, same_name
+from robml.formats.options import TableOptions
+from robml.formats.raw import RawTable, Request, Text
+from robml.notices import Code
 from robml.numerics import Array
 
 SMALL_CLASS = 5
@@ -17,12 +21,12 @@ MAX_LABEL_COLUMNS = 200
 
 
 def label_position(table: RawTable, options: TableOptions) -> int:
-    """As stated; or else as the format declares; or else the last column that is not the group or the time."""
+    """The label's column: as stated, or as the format declares, or else the last that is not the group or the time."""
     if options.label is not None and options.labels is None:
         return table.position("label", options.label)
     if table.label is not None:
         return table.label
-    is_bare_array = table.layout["format"] in ("npy", "npz", "array", "MATLAB") and not table.texts
+    is_bare_array = table.layout.format in ("npy", "npz", "array", "MATLAB") and not table.texts
     if is_bare_array and options.task != "regression" and (table.numbers[:99, -1] % 1 > 0).any():
         raise InputError("its last column is not classes; name the file of labels with `labels`, or set `label`")
     taken = {table.position(key, column) for key in ("group", "time") if (column := getattr(options, key)) is not None}
@@ -59,7 +63,7 @@ def with_labels(table: RawTable, options: TableOptions) -> RawTable:
     joined = table.attached({names[j]: columns[j].take(rows) for j in order})
     how = "order" if join is None else f"the ids in {table.names[join[2]]!r}"
     ignored = joined.ignored | (set() if join is None else {join[2]})
-    return replace(joined, label=joined.width - 1, ignored=ignored, layout=table.layout | {"labels by": how})
+    return replace(joined, label=joined.width - 1, ignored=ignored, layout=replace(table.layout, labels_by=how))
 
 
 def _shared_ids(table: RawTable, columns: list[Text]) -> tuple[int, Array, int] | None:
@@ -79,16 +83,14 @@ def _shared_ids(table: RawTable, columns: list[Text]) -> tuple[int, Array, int] 
     return None
 
 
-def label_text(reader: ColumnReader, position: int) -> Text:
+def label_text(table: RawTable, position: int, options: TableOptions) -> Text:
     """The label's cells, with every missing one empty."""
-    text = reader.table.text(position)
-    reader.refuse_errors(position, text)
-    blanks = reader.blanks(position in reader.table.nominal)
-    if all(map(is_number, set(text.levels) - blanks - {"."})):
+    column = Column(table=table, position=position, options=options, literal=position in table.nominal)
+    blanks = column.blanks
+    if all(map(is_number, set(column.counts) - {"."})):
         blanks |= {"."}  # as SAS and Stata write a missing number
-    return text.mapped(
-        lambda cell: "" if cell in blanks or (reader.sentinels and number(cell, ".") in reader.sentinels) else cell
-    )
+    codes = sentinels(options)
+    return column.text.mapped(lambda cell: "" if cell in blanks or (codes and number(cell, ".") in codes) else cell)
 
 
 def class_codes(text: Text) -> tuple[Array, list[str]]:
@@ -100,43 +102,66 @@ def class_codes(text: Text) -> tuple[Array, list[str]]:
     return merged.codes, [spellings[key] for key in merged.levels]
 
 
-def check_classes(table: RawTable, position: int, codes: Array, classes: list[str], forced: bool) -> list[str]:
-    """Refuse a label that is not classes, and return the warnings."""
-    name = table.names[position]
-    sizes = np.bincount(codes)
-    if not forced and _looks_continuous(classes, sizes):
-        most = min(20, len(table) / 3)
-        few = (
-            [j for j in range(table.width)[:200] if 2 <= len(table.take(slice(0, 2000)).text(j).levels) <= most]
-            if table.width < 1000
-            else []
-        )
-        hint = f" (column {listed((f'{j} ({table.names[j]!r})' for j in few), 5)} might be it)" if few else ""
-        turn = (
-            "; if samples are columns, set `transpose` and `labels`" if not few and len(table) > table.width > 5 else ""
-        )
-        raise InputError(
-            f"the label column {name!r} looks continuous, not like classes: {len(classes)} values in {len(table)} "
-            f"rows. Set `label`{hint}; for a numeric target set `task: regression`; if these are classes, name it "
-            f"under `categorical`{turn}"
-        )
+def read_label(reader: ColumnReader, position: int, is_categorical: bool) -> tuple[Feature, Array]:
+    """The label's description, and each row's class code or number."""
+    column = reader.column(position)
+    if reader.options.task == "regression":
+        return _read_target(reader, column)
+    y, classes = class_codes(column.text)
+    if not is_categorical and _looks_continuous(classes, np.bincount(y)):
+        raise _not_classes(reader.table, column.name, len(classes))
     if len(classes) < 2:
-        raise InputError(f"the label column {name!r} has a single class, {classes[0]!r}; check `label`")
-    first = np.unique(codes, return_index=True)[1]
+        raise InputError(f"the label column {column.name!r} has a single class, {classes[0]!r}; check `label`")
+    _screen_classes(column, y, classes)
+    return column.feature(kind="category", levels=classes, literal=position in reader.table.nominal), y
+
+
+def _read_target(reader: ColumnReader, column: Column) -> tuple[Feature, Array]:
+    label = Number.assumed(column)
+    try:
+        y = reader.matrix([label], [column.position])[:, 0].astype(np.float64)
+    except InputError as error:
+        raise InputError(f"`task: regression` needs a numeric label; {error}") from None
+    if np.isnan(y).any():
+        place = reader.table.place(int(np.argmax(np.isnan(y))))
+        raise InputError(f"{place} has no number as its label; list it under `missing`")
+    if np.ptp(y) == 0:
+        raise InputError(f"the label column {column.name!r} is constant; check `label`")
+    return label, y
+
+
+def _not_classes(table: RawTable, name: str, n_values: int) -> InputError:
+    head = table.take(slice(0, 2000))
+    few = []
+    if table.width < 1000:
+        few = [j for j in range(table.width)[:200] if 2 <= len(head.text(j).levels) <= min(20, len(table) / 3)]
+    hint = ""
+    turn = ""
+    if few:
+        hint = f" (column {listed((f'{j} ({table.names[j]!r})' for j in few), 5)} might be it)"
+    elif len(table) > table.width > 5:
+        turn = "; if samples are columns, set `transpose` and `labels`"
+    return InputError(
+        f"the label column {name!r} looks continuous, not like classes: {n_values} values in {len(table)} "
+        f"rows. Set `label`{hint}; for a numeric target set `task: regression`; if these are classes, name it "
+        f"under `categorical`{turn}"
+    )
+
+
+def _screen_classes(column: Column, y: Array, classes: list[str]) -> None:
+    _, first, sizes = np.unique(y, return_index=True, return_counts=True)
     small = [
-        f"{classes[code]!r} ({sizes[code]} {'row' if sizes[code] == 1 else 'rows'}, from {table.place(first[code])})"
+        [classes[code], "1 row" if sizes[code] == 1 else f"{sizes[code]} rows", column.table.place(first[code])]
         for code in np.flatnonzero(sizes < SMALL_CLASS)
     ]
-    warnings = (
-        [f"in column {name!r}, a class this small is missing from parts of a split: {listed(small)}"] if small else []
-    )
-    values: dict[float, list[str]] = {}
+    column.notices.add(Code.SMALL_CLASS, column=column.name, items=small)
+    spellings: dict[float, list[str]] = {}
     for level in classes:
         if (value := number(level, ".")) is not None and abs(value) < 1e15:
-            values.setdefault(value, []).append(repr(level))
-    if twins := [" and ".join(levels) for levels in values.values() if len(levels) > 1]:
-        warnings.append(f"in {name!r}, {listed(twins)} are equal as numbers, and are kept apart as classes")
-    return warnings
+            spellings.setdefault(value, []).append(level)
+    twins = [levels for levels in spellings.values() if len(levels) > 1]
+    column.notices.add(Code.EQUAL_NUMBERS, column=column.name, items=twins)
+    note_near_twins(column.name, classes, column.notices)
 
 
 def _looks_continuous(classes: list[str], sizes: Array) -> bool:

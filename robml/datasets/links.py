@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from robml.datasets.cells import same_name
-from robml.datasets.formats import read_raw
-from robml.datasets.options import TableOptions
-from robml.datasets.raw import RawTable, Request, Text
+from robml.datasets.keys import table_options
 from robml.errors import InputError, listed, suggest
+from robml.formats import read_raw
+from robml.formats.cells import same_name
+from robml.formats.options import TableOptions
+from robml.formats.raw import RawTable, Request, Text
 from robml.numerics import Array
 
 SAME = {"same", "1", "true", "yes", "y", "match", "similar", "duplicate", "positive"}
@@ -42,11 +43,29 @@ class Links:
     spellings: list[str]  # of different, and of the same
 
 
-def read_link_table(path: Path, size: int) -> RawTable:
-    table = read_raw(Request(options=TableOptions(path=str(path)), as_text=list(range(MAX_COLUMNS)), raw_header=True))
-    if table.width - table.n_attached < size:
-        raise InputError(f"it has {table.width} columns, and needs {size} of ids")
-    return table
+class LinkFile(NamedTuple):
+    options: TableOptions
+    kind: str  # "pairs" or "triplets"
+
+    @classmethod
+    def given(cls, pairs: Any, triplets: Any) -> "LinkFile | None":
+        """The one of the two that the user gave, if any."""
+        if pairs is not None and triplets is not None:
+            raise InputError("give --pairs or --triplets, not both")
+        for kind, table in (("pairs", pairs), ("triplets", triplets)):
+            if table is not None:
+                return cls(table_options({"path": table}), kind)
+        return None
+
+    @property
+    def size(self) -> int:
+        return 2 if self.kind == "pairs" else 3
+
+    def read(self) -> RawTable:
+        table = read_raw(Request(options=self.options, as_text=list(range(MAX_COLUMNS)), raw_header=True))
+        if table.width - table.n_attached < self.size:
+            raise InputError(f"it has {table.width} columns, and needs {self.size} of ids")
+        return table
 
 
 def link(table: RawTable, size: int, items: Text, needs_labels: bool) -> Links:

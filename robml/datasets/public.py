@@ -11,6 +11,7 @@ from robml.datasets.dataset import Dataset
 from robml.datasets.keys import open_table
 from robml.datasets.schema import TableSchema
 from robml.numerics import Array
+from robml.numerics.row_info import take
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +78,7 @@ def read_table(path: Any, **table_keys: Any) -> Table:
     ((178, 13), 3)
     """
     dataset = open_table({"path": path, **table_keys})
-    for warning in dataset.warnings:
+    for warning in dataset.notices.warnings:
         warnings.warn(warning, stacklevel=2)
     n_first = len(dataset.y) - dataset.n_fixed_test
     test = _part(dataset, slice(n_first, None), None) if dataset.n_fixed_test else None
@@ -88,19 +89,19 @@ def _part(dataset: Dataset, rows: slice, test: Table | None) -> Table:
     schema = dataset.schema
     index = pd.RangeIndex(len(dataset.y))[rows] if dataset.rows is None else pd.Index(dataset.rows[rows])
     values = dataset.X[rows]
-    shared = not values.flags.writeable or dataset.layout["format"] == "array"
+    shared = not values.flags.writeable or dataset.layout.format == "array"
     X = pd.DataFrame(values, index=index, columns=schema.columns, copy=shared)
     for feature in schema.features:
-        if feature.levels is not None:
+        if feature.kind == "category":
             X[feature.name] = pd.Categorical.from_codes(X[feature.name].fillna(-1).astype(np.int64), feature.levels)
     y = schema.class_values()[dataset.y[rows]] if dataset.classes else dataset.y[rows]
     return Table(
         X=X,
         y=pd.Series(y, index=index, name=schema.label.name),
-        groups=None if dataset.groups is None else dataset.groups[rows],
-        times=None if dataset.times is None else dataset.times[rows],
+        groups=take(dataset.info.groups, rows),
+        times=take(dataset.info.times, rows),
         test=test,
         schema=schema,
-        notes=dataset.notes,
-        warnings=dataset.warnings,
+        notes=dataset.notices.notes,
+        warnings=dataset.notices.warnings,
     )

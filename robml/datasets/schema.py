@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from robml.datasets.cells import number, same_name, spelling
-from robml.datasets.columns import ColumnReader, Feature
+from robml.datasets.columns import ColumnReader
+from robml.datasets.kinds import KINDS
+from robml.datasets.kinds.base import Feature, blank_cells
 from robml.datasets.labels import label_text
-from robml.datasets.options import NameOrPosition, TableOptions
-from robml.datasets.raw import RawTable, Request, Text
 from robml.errors import InputError, listed, suggest
+from robml.formats.cells import number, same_name, spelling
+from robml.formats.options import NameOrPosition, TableOptions
+from robml.formats.raw import RawTable, Request, Text
 from robml.numerics import Array
 
 UNKNOWN_CLASS = -1
@@ -27,6 +29,9 @@ class TableSchema:
     width: int = 0  # of the first table, without columns attached from elsewhere
     missing: list[Any] = field(default_factory=list)
     not_missing: list[str] = field(default_factory=list)
+    # For a model of pairs or triplets:
+    item_id: str | None = None  # the column that names the items; None for row numbers
+    verdicts: list[str] = field(default_factory=list)  # how "different" and "the same" were spelt
 
     @property
     def columns(self) -> list[str]:
@@ -38,7 +43,11 @@ class TableSchema:
         return stated.model_copy(update=blanks)
 
     def request(self, stated: TableOptions, also_text: list[NameOrPosition] | None = None) -> Request:
-        spelt = [*self.ids, self.label, *(feature for feature in self.features if feature.levels is not None)]
+        spelt = [
+            *self.ids,
+            self.label,
+            *(feature for feature in self.features if not KINDS[feature.kind].reads_numbers),
+        ]
         as_text: list[NameOrPosition] = [feature.name for feature in spelt]
         if not self.named:
             # Without the label, the columns behind it stand one place earlier.
@@ -63,7 +72,7 @@ class TableSchema:
                 if counts[feature.name] > 1:
                     raise InputError(f"{counts[feature.name]} columns are named {feature.name!r}; keep one")
             return [places.get(feature.name) for feature in wanted]
-        if self.named and table.layout["format"] in ("delimited text", "xlsx", "xls", "ods"):
+        if self.named and table.layout.is_grid:
             raise InputError(
                 f"it has no header, and the columns are found by name: {listed(map(repr, self.columns), 4)}"
             )
@@ -82,7 +91,7 @@ class TableSchema:
         return [moved.get(f.position) if f.position < self.width else places.get(f.name) for f in wanted]
 
     def read_features(self, table: RawTable, stated: TableOptions) -> Array:
-        """NaN where missing. A text column holds places in its levels, or -1 for a category that is new."""
+        """One number for each cell, as its kind reads it; NaN where missing."""
         positions = self.locate(table, self.features)
         absent = [feature.name for feature, position in zip(self.features, positions, strict=True) if position is None]
         if absent and not table.absent_is_zero:
@@ -99,9 +108,9 @@ class TableSchema:
         reader = ColumnReader(table, self.options(stated))
         if self.label.levels is None:
             return reader.matrix([self.label], [position])[:, 0].astype(np.float64), table.text(position)
-        text = label_text(reader, position) if not self.label.literal else table.text(position)
+        text = label_text(table, position, reader.options) if not self.label.literal else table.text(position)
         codes = {same_name(level): code for code, level in enumerate(self.label.levels)}
-        if table.layout["format"] != "delimited text":
+        if table.layout.format != "delimited text":
             codes = {key.lstrip("0") or "0": code for key, code in codes.items()} | codes
         values = [codes.get(same_name(level), UNKNOWN_CLASS) if level else np.nan for level in text.levels]
         return np.array(values, dtype=np.float64)[text.codes], text
@@ -127,16 +136,16 @@ class TableSchema:
 
 
 def plain_schema(columns: list[str], classes: list[str] | None) -> TableSchema:
-    """For rows that are numbers already."""
+    """The schema of rows that are numbers already."""
     features = [Feature(name=name, position=j) for j, name in enumerate(columns)]
-    label = Feature(name="label", position=len(columns), levels=classes)
+    label = Feature(name="label", position=len(columns), kind="category" if classes else "number", levels=classes)
     return TableSchema(features=features, label=label, width=len(columns) + 1)
 
 
 def read_groups(table: RawTable, position: int, options: TableOptions) -> Text:
     name = table.names[position]
     text = table.text(position)
-    blanks = ColumnReader(table, options).blanks(position in table.nominal)
+    blanks = blank_cells(options, position in table.nominal)
     for level in blanks.intersection(text.levels):
         raise InputError(f"`group`: in column {name!r}, {table.place(text.first_row(level))} has no value; fill it in")
     if options.group_pattern is None:

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robml.datasets.columns import Feature
-from robml.datasets.raw import Text
-from robml.errors import brief, listed
+from robml.datasets.kinds.base import Feature
+from robml.datasets.kinds.category import MAX_LEVELS
+from robml.errors import listed
+from robml.formats.raw import Text
+from robml.notices import Code, Notices
 from robml.numerics import Array
-from robml.numerics.outliers import OUTLIER_RANGES
+from robml.numerics.copies import n_distinct, row_hashes
+from robml.numerics.outliers import far_values
 
 MIN_ROWS_FOR_IDS = 10
 MIN_GROUPS = 5
-MAX_LEVELS = 100  # that are encoded
 # In a wider table, a column that looks like a group's id by its values alone is likely to do so by chance.
 MAX_COLUMNS_FOR_GROUPS = 300
 QUARTILE_ROWS = 20_000
@@ -29,7 +31,7 @@ _SERIAL = r"^(.*)[_.-]\d+$"
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
-    """For each column of a table."""
+    """A few facts about each column of a table."""
 
     n_missing: Array
     is_whole: Array  # whether it holds only whole numbers
@@ -47,15 +49,7 @@ def profile(X: Array) -> Profile:
         n_missing += gaps.sum(axis=0)
         whole = np.flatnonzero(is_whole)
         is_whole[whole] = ((block[:, whole] == np.floor(block[:, whole])) | gaps[:, whole]).all(axis=0)
-    ordered = np.sort(X[:: -(-n // QUARTILE_ROWS)], axis=0)
-    last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
-    low = ordered[last // 4, np.arange(p)]
-    high = ordered[last - last // 4, np.arange(p)]
-    least = np.fmin.reduce(X, axis=0)
-    most = np.fmax.reduce(X, axis=0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        wild = (last >= 9) & (high > low) & (np.maximum(most - high, low - least) / OUTLIER_RANGES > high - low)
-        farthest = np.where(wild, np.where(most - high > low - least, most, least), np.nan)
+    farthest = far_values(X, step=-(-n // QUARTILE_ROWS))
     return Profile(n_missing=n_missing, is_whole=is_whole, farthest=farthest)
 
 
@@ -88,11 +82,11 @@ def find_row_ids(X: Array, features: list[Feature], found: Profile) -> tuple[Arr
 
 
 def repeating_ids(
-    X: Array, y: Array, features: list[Feature], found: Profile, is_row_id: Array
-) -> tuple[list[str], bool]:
-    """A warning if a column looks like a patient's id or the like, whose rows would be on both sides of a split.
+    X: Array, y: Array, features: list[Feature], found: Profile, is_row_id: Array, notices: Notices
+) -> None:
+    """Warn if a column looks like a patient's id or the like, whose rows would be on both sides of a split.
 
-    Also whether that is beyond doubt: the column is named or spelt like an id, and its rows share their label.
+    That is beyond doubt if the column is named or spelt like an id, and its rows share their label.
     """
     suspects = []
     advice = ""
@@ -114,18 +108,12 @@ def repeating_ids(
         n_groups = len(np.unique(values))
         repeats = 3 <= n_groups <= 0.95 * len(rows) if named else MIN_GROUPS <= n_groups <= 0.7 * len(rows)
         if repeats and (named or is_stem or _behaves_like_an_id(values, y[rows], feature.levels)):
-            suspects.append(repr(feature.name))
+            suspects.append(feature.name)
             is_sure = is_sure or ((named or is_stem) and n_groups >= 8 and _settles_label(values, y[rows]))
             if not advice:
                 advice = f"`group: {feature.position if feature.name.startswith('column ') else feature.name}`"
                 advice += f" and `group_pattern: '{_SERIAL}'`" if is_stem else ""
-    if not suspects:
-        return [], False
-    warning = (
-        f"{listed(suspects, 4)} looks like an id that repeats. If rows that share it come from one patient, user or "
-        f"the like, the scores will be too good and the certificates void; set {advice}"
-    )
-    return [warning], is_sure
+    notices.add(Code.REPEATING_ID, items=suspects, advice=advice, is_sure=is_sure)
 
 
 def _settles_label(values: Array, y: Array) -> bool:
@@ -157,94 +145,68 @@ def _behaves_like_an_id(values: Array, y: Array, levels: list[str] | None) -> bo
     return bool((even and (in_runs or long)) or (_settles_label(values, y) and (erratic or regular)))
 
 
-def near_twins(name: str, levels: list[str]) -> list[str]:
-    """Categories that look like one, spelt in two ways."""
+def note_near_twins(name: str, levels: list[str], notices: Notices) -> None:
+    """Warn of categories that look like one, spelt in two ways."""
     plain = {level: unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in levels}
     counts = Counter(plain.values())
-    twins = [repr(level) for level, spelling in plain.items() if counts[spelling] > 1]
-    return [f"in {name!r}, {listed(twins)}"] if twins else []
+    if twins := [repr(level) for level, spelling in plain.items() if counts[spelling] > 1]:
+        notices.add_item(Code.NEAR_TWINS, [name, listed(twins)])
 
 
-def summed(findings: list[str], text: str, most: int = 4) -> list[str]:
-    """One line for all findings of a kind; `text` has a {} for them."""
-    if not findings:
-        return []
-    rest = f" (and {len(findings) - most} more columns)" if len(findings) > most else ""
-    return [text.replace("{}", "; ".join(findings[:most]) + rest)]
+def screen_features(
+    X: Array, features: list[Feature], notices: Notices, finds_ids: bool, y: Array | None
+) -> tuple[Array, Array]:
+    """Which features to keep, and which only identify a row. With the labels `y`, it also looks for repeating ids."""
+    found = profile(X)
+    is_id, may_be_id = find_row_ids(X, features, found)
+    if y is not None:
+        repeating_ids(X, y, features, found, is_id, notices)
+    is_id &= finds_ids
+    is_empty = found.n_missing == len(X)
+    kept = ~is_empty & ~is_id
+    for code, mask in ((Code.EMPTY_COLUMN, is_empty), (Code.ROW_ID, is_id), (Code.MAYBE_ID, may_be_id & finds_ids)):
+        notices.add(code, items=[features[j].name for j in np.flatnonzero(mask)])
+    for j in np.flatnonzero(kept & ~np.isnan(found.farthest)):
+        if features[j].kind == "number":
+            notices.add_item(Code.FAR_VALUE, [features[j].name, float(found.farthest[j])])
+    for j in np.flatnonzero(kept & (2 * found.n_missing > len(X))):
+        notices.add_item(Code.MOSTLY_EMPTY, [features[j].name, int(found.n_missing[j]), len(X)])
+    if n_missing := int(found.n_missing[kept].sum()):
+        notices.add(Code.FILLED, cells=n_missing, rows=int(np.isnan(X)[:, kept].any(axis=1).sum()))
+    _screen_categories(features, kept, notices)
+    return kept, is_id
 
 
-def feature_warnings(n_rows: int, features: list[Feature], found: Profile, kept: Array, may_be_id: Array) -> list[str]:
-    def names(mask: Array) -> list[tuple[int, str]]:
-        return [(j, repr(features[j].name)) for j in np.flatnonzero(mask).tolist()]
-
-    texts = [(j, feature.name, feature.levels) for j, feature in enumerate(features) if feature.levels]
-    is_number = np.array([feature.levels is None for feature in features])
-    # Measurements with a unit, and dates.
-    numeric_text = [
-        f"{name!r} is read as text, so values such as {brief(levels[0])}"
-        for _, name, levels in texts
-        if len(levels) > 10 and all(re.match(r"[<>~+-]? ?\.?\d", level) for level in levels)
-    ]
-    far = [f"{name} has {found.farthest[j]:.10g}" for j, name in names(kept & is_number & ~np.isnan(found.farthest))]
-    sparse = [
-        f"{name} is mostly empty: {found.n_missing[j]} of {n_rows} cells are missing"
-        for j, name in names(kept & (2 * found.n_missing > n_rows))
-    ]
-    many = [
-        f"{name!r} has {len(levels)} categories" for j, name, levels in texts if kept[j] and len(levels) > MAX_LEVELS
-    ]
-    twins = [twin for j, name, levels in texts if kept[j] for twin in near_twins(name, levels)]
-    return [
-        *summed(numeric_text, "{} lose their order and size"),
-        *summed(
-            [name for _, name in names(kept & may_be_id)],
-            "{} may be an id: it holds whole numbers that seldom repeat. If so, list it under `drop`",
-        ),
-        *summed(twins, "{} differ only in spelling, and are kept apart"),
-        *summed(far, "{}, far from its other values; if it is a code, list it under `missing`"),
-        *summed(sparse, "{}"),
-        *summed(many, f"{{}}; only the {MAX_LEVELS} commonest are encoded"),
-    ]
+def _screen_categories(features: list[Feature], kept: Array, notices: Notices) -> None:
+    encoded = {}
+    for feature, keep in zip(features, kept, strict=True):
+        levels = feature.levels or []
+        # Measurements with a unit, and dates.
+        if len(levels) > 10 and all(re.match(r"[<>~+-]? ?\.?\d", level) for level in levels):
+            notices.add_item(Code.NUMERIC_TEXT, [feature.name, levels[0][:60]])
+        if levels and keep:
+            note_near_twins(feature.name, levels, notices)
+            encoded[feature.name] = len(levels)
+    many = [[name, count] for name, count in encoded.items() if count > MAX_LEVELS]
+    notices.add(Code.MANY_LEVELS, items=many, most=MAX_LEVELS)
+    notices.add(Code.ONE_HOT, items=list(encoded), count=len(encoded))
 
 
-def _row_hashes(X: Array) -> Array:
-    """For each row, a number that only its copies share, but for a chance collision of 64 bits."""
-    odd = np.random.default_rng(0).integers(1, 2**63, X.shape[1], dtype=np.uint64) * np.uint64(2) + np.uint64(1)
-    hashes = np.empty(len(X), dtype=np.uint64)
-    step = max(1, (1 << 16) // X.shape[1])
-    for start in range(0, len(X), step):
-        block = np.add(X[start : start + step], 0.0, dtype=np.float64)  # −0 becomes 0
-        block[np.isnan(block)] = np.nan
-        bits = block.view(np.uint64)
-        bits ^= bits >> np.uint64(32)
-        bits *= odd
-        bits ^= bits >> np.uint64(29)
-        hashes[start : start + step] = bits.sum(axis=1)
-    return hashes
-
-
-def _n_distinct(values: Array) -> int:
-    return 1 + int(np.count_nonzero(np.diff(np.sort(values))))
-
-
-def copies(X: Array, n_fixed_test: int, groups: Array | None) -> list[str]:
-    """A warning if test rows will be copies of training rows."""
-    if _n_distinct(_row_hashes(X[:, :4])) == len(X):
-        return []
-    hashes = _row_hashes(X)
-    if n_fixed_test:
-        count = int(np.isin(hashes[-n_fixed_test:], hashes[:-n_fixed_test]).sum())
-        text = f"{count} of the {n_fixed_test} test rows are copies of training rows"
-    else:
-        within = len(X) if groups is None else _n_distinct(hashes + groups.astype(np.uint64))
-        count = within - _n_distinct(hashes)
-        count = count if count >= max(3, 0.02 * len(X)) else 0
-        earlier = "an earlier row" if groups is None else "a row of another group"
-        text = f"{count} of the {len(X)} rows repeat {earlier}, so test rows will be copies of training rows"
-    if not count:
-        return []
+def note_copies(X: Array, n_fixed_test: int, groups: Array | None, notices: Notices) -> None:
+    """Warn if test rows will be copies of training rows."""
+    if n_distinct(row_hashes(X[:, :4])) == len(X):
+        return
+    hashes = row_hashes(X)
     cure = "set `group`" if groups is None else "give them one `group`"
-    return [f"{text}. Unless such repeats occur in use too, the scores will be too good; remove them, or {cure}"]
+    if n_fixed_test:
+        if count := int(np.isin(hashes[-n_fixed_test:], hashes[:-n_fixed_test]).sum()):
+            notices.add(Code.TEST_COPIES, copies=count, rows=n_fixed_test, cure=cure)
+        return
+    within = len(X) if groups is None else n_distinct(hashes + groups.astype(np.uint64))
+    count = within - n_distinct(hashes)
+    if count >= max(3, 0.02 * len(X)):
+        earlier = "an earlier row" if groups is None else "a row of another group"
+        notices.add(Code.COPIES, copies=count, rows=len(X), earlier=earlier, cure=cure)
 
 
 def is_id(name: str, text: Text) -> bool:
@@ -253,11 +215,8 @@ def is_id(name: str, text: Text) -> bool:
     return is_distinct or bool(_ID_NAME.fullmatch(name) or _GROUP_NAME.fullmatch(name))
 
 
-def dropped_groups(dropped: dict[str, Text]) -> list[str]:
-    """Leaving out a patient's id leaves the patient's rows as alike as they were."""
-    repeating = [
-        repr(name)
-        for name, text in dropped.items()
-        if _GROUP_NAME.fullmatch(name) and 3 <= len(text.levels) <= 0.7 * len(text.codes)
-    ]
-    return summed(repeating, "{} is dropped, but looks like an id that repeats; to keep its rows together, set `group`")
+def note_dropped_groups(dropped: dict[str, Text], notices: Notices) -> None:
+    """Warn of a dropped id that repeats: leaving out a patient's id leaves the patient's rows as alike as they were."""
+    for name, text in dropped.items():
+        if _GROUP_NAME.fullmatch(name) and 3 <= len(text.levels) <= 0.7 * len(text.codes):
+            notices.add_item(Code.DROPPED_GROUP, name)

@@ -5,9 +5,9 @@ import warnings
 
 import numpy as np
 
-from robml.datasets.cells import number
-from robml.datasets.raw import RawTable
 from robml.errors import InputError, brief
+from robml.formats.cells import number
+from robml.formats.raw import RawTable
 from robml.numerics import Array
 
 _DAY_AND_MONTH = re.compile(r"\d{1,2}([/.-])\d{1,2}\1\d{2,4}\b")

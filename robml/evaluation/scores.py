@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robml.numerics import Array
+from robml.numerics.row_info import take
 from robml.numerics.search import Index, Neighborhoods
 
 
@@ -19,7 +20,12 @@ class Answers(NamedTuple):
     precisions: Array | None = None  # each row's average precision at R
 
     def take(self, rows: Array) -> "Answers":
-        return Answers(*(None if values is None else values[rows] for values in self))  # type: ignore[arg-type]
+        return Answers(self.predictions[rows], take(self.probabilities, rows), take(self.precisions, rows))
+
+    @classmethod
+    def joined(cls, parts: list["Answers"]) -> "Answers":
+        fields = zip(*parts, strict=True)
+        return cls._make(None if values[0] is None else np.concatenate(values) for values in fields)
 
 
 @dataclass(frozen=True, kw_only=True)

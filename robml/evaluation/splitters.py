@@ -9,6 +9,8 @@ import numpy as np
 
 from robml.errors import InputError
 from robml.numerics import Array
+from robml.numerics.ordering import by_first_appearance
+from robml.numerics.row_info import NO_INFO, RowInfo
 from robml.numerics.seeds import rng_for
 
 MIN_GROUPS = 3
@@ -30,8 +32,7 @@ class Splitter:
     """Random splits, folds, a split in time, or a fixed test set. It deals out units: groups, or else rows."""
 
     y: Array
-    groups: Array | None = None  # numbered from 0
-    times: Array | None = None
+    info: RowInfo = NO_INFO
     n_fixed_test: int = 0  # the last rows are the test set of every split
     seed: int = 0
     repeats: int = 1
@@ -48,50 +49,50 @@ class Splitter:
     def kind(self) -> str:
         if self.n_fixed_test:
             return "test file"
-        if self.times is not None:
+        if self.info.times is not None:
             return "time"
         return "folds" if self.folds else "random"
 
     @property
     def shares_test_rows(self) -> bool:
-        """If so, an interval must come from those rows, and not from the spread between splits."""
+        """Whether all splits test on the same rows, so that an interval must come from those rows."""
         return self.kind in ("test file", "time")
 
     @property
     def flaw(self) -> str:
         """Why the test units are not an i.i.d. sample like the training ones."""
-        if self.times is not None:
+        if self.info.times is not None:
             return "rows in time order are not an i.i.d. sample"
         return "a stratified split is not an i.i.d. sample" if self.stratify else ""
 
     @cached_property
     def _units(self) -> Array:
-        """For each row that can be dealt out."""
+        """The unit of each row that can be dealt out."""
         n = len(self.y) - self.n_fixed_test
-        return np.arange(n) if self.groups is None else self.groups[:n]
+        return np.arange(n) if self.info.groups is None else self.info.groups[:n]
 
     def count_units(self, rows: Array) -> int:
-        return len(rows) if self.groups is None else len(np.unique(self.groups[rows]))
+        return len(rows) if self.info.groups is None else len(np.unique(self.info.groups[rows]))
 
     def check(self) -> None:
         """Refuse what cannot be split. The messages name the config's keys."""
         n = int(self._units.max()) + 1
-        unit = "rows" if self.groups is None else "groups"
-        if self.groups is not None and n < MIN_GROUPS:
+        unit = "rows" if self.info.groups is None else "groups"
+        if self.info.groups is not None and n < MIN_GROUPS:
             raise InputError(f"the `group` column has {n} values, and a split needs at least {MIN_GROUPS} groups")
         if self.folds and self.shares_test_rows:
             key = "test" if self.n_fixed_test else "time"
             raise InputError(f"`splits.folds` cannot be used with `{key}`, which fixes the test rows")
-        if self.stratify and self.times is not None:
+        if self.stratify and self.info.times is not None:
             raise InputError("`splits.stratify` cannot be used with `time`, which fixes the order of the rows")
         if self.folds and self.folds > n:
             raise InputError(f"`splits.folds` is {self.folds}, but there are only {n} {unit}")
         first = self.split(0)
         if len(first.test) < 1 or len(first.train) < 2:
             cause = "`splits` leaves"
-            if self.times is not None:
+            if self.info.times is not None:
                 cause = "keeping equal values of `time` together leaves"
-                if self.groups is not None:
+                if self.info.groups is not None:
                     cause = "testing only later rows (`time`) of new groups (`group`) leaves"
             raise InputError(
                 f"{cause} {len(first.train)} training and {len(first.test)} test rows of the {len(self.y)}"
@@ -101,7 +102,7 @@ class Splitter:
         repeat, fold = divmod(number, self.folds or 1)
         # Seeds see the table's length, not its name or bytes: a renamed or corrected table keeps its splits.
         rng = rng_for("split", self.seed, len(self._units), repeat)
-        parts = self._in_time(rng) if self.times is not None else self._at_random(rng, fold)
+        parts = self._in_time(rng) if self.info.times is not None else self._at_random(rng, fold)
         if self.n_fixed_test:
             return parts._replace(test=np.arange(len(self._units), len(self.y)))
         return parts
@@ -110,7 +111,7 @@ class Splitter:
         """How many of n units validate, and how many test."""
         n_validation = round(self.validation * n)
         n_test = 0 if self.n_fixed_test else round(self.test * n)
-        if self.groups is not None and self.times is None:
+        if self.info.groups is not None and self.info.times is None:
             # A few groups must still leave one for each part that was asked for.
             n_validation = max(n_validation, int(self.validation > 0))
             n_test = max(n_test, int(not self.n_fixed_test))
@@ -128,16 +129,16 @@ class Splitter:
             order = np.roll(order, n - end)
         n_train = max(n - n_validation - n_test, 0)
         parts = np.split(order, [n_train, n - n_test])
-        if self.groups is None:
+        if self.info.groups is None:
             return Split(*parts)
         rows = rng.permutation(len(self._units))
         return Split(*(rows[np.isin(self._units[rows], part)] for part in parts))
 
     def _in_time(self, rng: np.random.Generator) -> Split:
-        assert self.times is not None
+        assert self.info.times is not None
         n = len(self._units)
         n_validation, n_test = self._sizes(n)
-        parts = _cut_in_time(self.times[:n], self.groups, [n - n_validation - n_test, n - n_test])
+        parts = _cut_in_time(self.info.times[:n], self.info.groups, [n - n_validation - n_test, n - n_test])
         return Split(rng.permutation(parts[0]), *parts[1:])
 
     def resamples(self, test: Array, count: int) -> Iterator[Array]:
@@ -154,12 +155,12 @@ class Splitter:
 
     def independent_units(self, test: Array) -> Array:
         """For each test row, a number that it shares with the rows that it may depend on."""
-        if self.groups is not None:
-            return np.unique(self.groups[test], return_inverse=True)[1]
-        if self.times is None:
+        if self.info.groups is not None:
+            return np.unique(self.info.groups[test], return_inverse=True)[1]
+        if self.info.times is None:
             return np.arange(len(test))
         # Neighbours in time resemble each other, so the block bootstrap takes about √n of them together.
-        ranks = np.searchsorted(np.sort(self.times[test]), self.times[test])
+        ranks = np.searchsorted(np.sort(self.info.times[test]), self.info.times[test])
         return np.unique(ranks // round(np.sqrt(len(test))), return_inverse=True)[1]
 
 
@@ -197,11 +198,11 @@ def _cut_in_time(times: Array, groups: Array | None, cuts: list[int]) -> list[Ar
     return parts
 
 
-def inner_folds(
-    classes: Array, groups: Array | None, times: Array | None, n_folds: int, rng: np.random.Generator
-) -> list[tuple[Array, Array]]:
+def inner_folds(classes: Array, info: RowInfo, n_folds: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
     """Rows to fit on and rows to judge by, for a learner's own choices. Without groups or time they are stratified."""
     n = len(classes)
+    groups = info.groups
+    times = info.times
     if times is not None:
         cuts = [
             (n * (n_folds + fold) // (2 * n_folds), n * (n_folds + fold + 1) // (2 * n_folds))
@@ -212,8 +213,7 @@ def inner_folds(
     # Groups are numbered by their first row, so that their names play no part.
     units = np.arange(n)
     if groups is not None:
-        _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
-        units = np.argsort(np.argsort(first))[inverse]
+        units = by_first_appearance(groups)
     order = rng.permutation(units.max() + 1)
     order = order[np.argsort(_unit_classes(classes, units)[order], kind="stable")]
     fold_of = (np.argsort(order) % n_folds)[units]

@@ -9,23 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robml.config.keys import ExperimentConfig
+from robml.config.sections import MAX_TRIALS
 from robml.datasets.dataset import Dataset
 from robml.datasets.encoder import encoded_width
 from robml.errors import InputError
 from robml.evaluation.scores import constant_score
 from robml.evaluation.splitters import Splitter
-from robml.experiment.classes import looking_in
-from robml.experiment.config.keys import ExperimentConfig
-from robml.experiment.config.sections import MAX_TRIALS
 from robml.experiment.execution.tasks import Failure, Finished, Setup, Task
-from robml.experiment.identity import code_version
-from robml.experiment.methods import Recipe, check_recipe, prepare_method
-from robml.experiment.trial import MAX_LISTED_COLUMNS, MAX_MATRIX_COLUMNS, Draw, Shared, run_trial, warm_up
+from robml.experiment.trial import MAX_MATRIX_COLUMNS, Shared, run_trial, warm_up
+from robml.fitting.assess import MAX_LISTED_COLUMNS
+from robml.fitting.classes import looking_in
+from robml.fitting.method import Recipe, check_recipe, prepare_method
+from robml.fitting.settings import FitSettings
+from robml.fitting.split import Draw, check_split, split_notices, splits_differ
 from robml.folder import Row
 from robml.numerics.memory import require_memory
 from robml.numerics.search import import_faiss
 from robml.numerics.seeds import digest
 from robml.rows import BoundRow, ColumnRow, MatrixRow, PredictionRow, ResampleRow, TrialRow, as_columns, columns_of
+from robml.versions import code_version
 
 MAX_CHECKED_SPLITS = 1000
 
@@ -59,14 +62,7 @@ class ExperimentPlan:
             raise InputError(f"the plan has {count:,} trials, over the limit of {MAX_TRIALS:,}; lower `splits.repeats`")
         if config.search == "faiss":
             import_faiss()
-        self.draw = Draw(
-            seed=config.seed,
-            folds=splits.folds,
-            validation=splits.validation,
-            test=splits.test,
-            stratify=splits.stratify,
-            rotate=config.noise.rotate,
-        )
+        self.draw = replace(Draw.of(config), rotate=config.noise.rotate)
         self.datasets = [table.read(folders) for table in config.dataset]
         if len({dataset.name for dataset in self.datasets}) < len(self.datasets):
             raise InputError("two tables under `dataset` have one name; give each its own `name`")
@@ -96,33 +92,9 @@ class ExperimentPlan:
     def _check_splits(self, dataset: Dataset, splitter: Splitter) -> None:
         config = self.config
         is_tuned = any(method.tune for method in config.methods)
-        # Plain random splits all have the first one's sizes.
-        differ = dataset.groups is not None or bool({"auc", "r2", "map_at_r"} & set(config.score_names))
-        for number in range(min(self.n_splits, MAX_CHECKED_SPLITS) if differ else 1):
-            split = splitter.split(number)
-            if config.k > len(split.train):
-                raise InputError(
-                    f"`k` must be from 1 to {len(split.train)}, the number of training rows; got {config.k}"
-                )
-            if is_tuned and not len(split.validation):
-                raise InputError("`tune` needs validation rows, and `splits.validation` leaves none")
-            if dataset.classes and differ and np.ptp(dataset.y[split.train]) == 0:
-                raise InputError(
-                    f"the training rows of split {number} have one class; check `group`, `time` and `splits`"
-                )
-            scored = [("test", split.test, name) for name in config.score_names]
-            for part, rows, name in scored + ([("validation", split.validation, scored[0][2])] if is_tuned else []):
-                y = dataset.y[rows]
-                if name in ("auc", "r2") and np.ptp(y) == 0:
-                    advice = (
-                        "set `splits.stratify`, or use fewer folds or more rows" if name == "auc" else "use more rows"
-                    )
-                    raise InputError(
-                        f"`scores` has {name}, but the {part} rows of split {number} have only one "
-                        f"{'class' if name == 'auc' else 'value'}; {advice}"
-                    )
-                if name == "map_at_r" and len(np.unique(y)) == len(y):
-                    raise InputError(f"`scores` has map_at_r, but no two {part} rows of split {number} share a class")
+        count = min(self.n_splits, MAX_CHECKED_SPLITS) if splits_differ(dataset, config.score_names) else 1
+        for number in range(count):
+            check_split(dataset, splitter.split(number), number, config.k, config.score_names, is_tuned)
 
     def _prepare_methods(self, convention: Convention) -> dict[str, str]:
         """Each method's name, in table order, with the key of its recipe."""
@@ -132,27 +104,30 @@ class ExperimentPlan:
             try:
                 recipe = prepare_method(method, convention.standardize, convention.sigma_max, config.task)
                 key = digest(recipe.description())
-                for dataset in self.datasets if key not in self.recipes else []:
-                    own = encoded_width(dataset.schema.features)
-                    widths = {own + min(config.noise.dims), own + max(config.noise.dims)}
-                    n_train = len(self.splitters[dataset.name].split(0).train)
-                    if slow := check_recipe(recipe, n_train, widths, config.score_names):
-                        self._slow[f"warning: {slow}"] = None
+                if key not in self.recipes:
+                    self._check_recipe(recipe)
             except InputError as error:
                 raise InputError(f"method {method.title!r}: {error}") from None
             keys[method.title] = key
             self.recipes[key] = recipe
         return keys
 
+    def _check_recipe(self, recipe: Recipe) -> None:
+        dims = self.config.noise.dims
+        for dataset in self.datasets:
+            own = encoded_width(dataset.schema.features)
+            n_train = len(self.splitters[dataset.name].split(0).train)
+            if slow := check_recipe(recipe, n_train, {own + min(dims), own + max(dims)}, self.config.score_names):
+                self._slow[f"warning: {slow}"] = None
+
     def shared(self) -> Shared:
         return Shared(
             datasets={dataset.hash: dataset for dataset in self.datasets},
             recipes=self.recipes,
-            k=self.config.k,
-            bounds=self.config.bounds,
-            scores=self.config.score_names,
+            settings=FitSettings.model_construct(
+                **{key: getattr(self.config, key) for key in FitSettings.model_fields}
+            ),
             predictions=self.config.predictions,
-            search=self.config.search,
         )
 
     def setup(self) -> Setup:
@@ -181,7 +156,7 @@ class ExperimentPlan:
                 del place["convention"]
             for name, recipe in self.methods[convention].items():
                 yield Task(
-                    key=digest(common, vars(draw), recipe, with_matrix, dataset.doubt),
+                    key=digest(common, vars(draw), recipe, with_matrix, dataset.flaw),
                     labels=place | {"method": name},
                     function=run_trial,
                     arguments=(draw, recipe, with_matrix),
@@ -259,21 +234,20 @@ class ExperimentPlan:
             "majority_error": None if shares is None else float(1 - shares.max()),
             "constant_scores": {name: None if np.isnan(value) else value for name, value in constant.items()},
             "split": splitter.kind,
-            "unit": "rows" if dataset.groups is None else "groups",
+            "unit": "rows" if dataset.info.groups is None else "groups",
             "n_units": splitter.count_units(np.arange(len(dataset.y))),
             "n_train_units": splitter.count_units(split.train),
             "n_test_units": int(splitter.independent_units(split.test).max()) + 1,
-            "layout": dataset.layout,
-            "notes": dataset.notes + dataset.warnings,
-            "warnings": dataset.warnings,
+            "layout": dataset.layout.shown(),
+            "notes": dataset.notices.notes + dataset.notices.warnings,
+            "warnings": dataset.notices.warnings,
+            "cautions": list(map(str, dataset.notices.doubts)),
         }
 
     def remarks(self) -> list[str]:
         remarks = []
         for dataset in self.datasets:
-            own = dataset.remarks()
-            if unused := len(dataset.y) - sum(map(len, self.splitters[dataset.name].split(0))):
-                own.append(f"note: {unused} rows go unused, as their group began before their part of the time")
+            own = split_notices(dataset, self.splitters[dataset.name]).lines
             remarks += [f"{dataset.name}: {remark}" for remark in own] if len(self.datasets) > 1 else own
         return remarks + list(self._slow)
 

@@ -12,11 +12,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from robml.learners.arguments import check_choice, check_count, check_flag, check_number
-from robml.learners.kernels import FeatureMap
-from robml.learners.losses.tuples import Tuples
-from robml.learners.offer import Offer
-from robml.learners.sample import (
+from robml.learners.inputs.arguments import check_choice, check_count, check_flag, check_number
+from robml.learners.inputs.sample import (
     Sample,
     prepare,
     prepare_items,
@@ -26,11 +23,15 @@ from robml.learners.sample import (
     read_training,
     refuse_identical,
 )
+from robml.learners.losses.tuple_loss import Tuples
+from robml.learners.offer import Offer, Traits
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import leading_directions
+from robml.learners.solvers.span import leading_directions
 from robml.numerics import Array, memory
+from robml.numerics.row_info import NO_INFO, RowInfo
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.embedding import Embedding
+from robml.predictors.feature_maps import FeatureMap
 
 SLOW_SECONDS = 120
 
@@ -80,10 +81,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     task: str = "classification"
     # Roughly how many times a fit visits all pairs of rows; 0 if it does not.
     passes_over_pairs = 0
-    tuple_sizes: tuple[int, ...] = ()  # of the tuples that it can learn from, in place of classes
-    _takes_large_input = False  # float32, sparse and memory-mapped rows, as they are
-    # The runner then passes the classes' names, not their numbers, so that warnings can quote them.
-    quotes_class_names = True
+    traits = Traits(quotes_class_names=True)
 
     def _check_arguments(self, n_features: int) -> None:
         """Raise ValueError for a bad argument."""
@@ -202,7 +200,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.classes_, codes = read_classes(y, len(y))
         return self.classes_, codes, None
 
-    def _fit_rows(self, X: Array, y: Array, groups: Array | None = None, times: Array | None = None) -> Self:
+    def _fit_rows(self, X: Array, y: Array, info: RowInfo = NO_INFO) -> Self:
         classes, codes, target = self._read_y(y)
         refuse_identical(X)
         self.check_setup(*X.shape)
@@ -210,11 +208,10 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             warnings.warn(slow, stacklevel=3)
         names = getattr(self, "feature_names_in_", None)
         sample = prepare(X, classes, codes, self.standardize, self._keeps_constant_columns(), names, target)
-        groups, times = (None if values is None else values[sample.rows] for values in (groups, times))
-        return self._fit_sample(X, replace(sample, groups=groups, times=times))
+        return self._fit_sample(X, replace(sample, info=info.take(sample.rows)))
 
     def _fit_tuples(self, items: Array, tuples: Tuples) -> Self:
-        """`items` are finite, and in canonical order."""
+        """Learn from tuples of `items`, which are finite and in canonical order."""
         self._forget()
         self.n_features_in_ = items.shape[1]
         refuse_identical(items)
@@ -292,7 +289,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         features = self._feature_map()
         if self._normalizes():
             return Embedding(L=self.components_, center=self.mean_, normalize=True)(X)
-        if self._takes_large_input and (X.dtype == np.float32 or not isinstance(X, np.ndarray)):
+        if self.traits.takes_large_input and (X.dtype == np.float32 or not isinstance(X, np.ndarray)):
             return Embedding(L=self.components_)(X)
         return (features(X) if features else X) @ self.components_.T
 
@@ -335,7 +332,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             Lx for each row.
         """
         check_is_fitted(self, "components_")
-        return self._map(read_rows(self, X, self._takes_large_input))
+        return self._map(read_rows(self, X, self.traits.takes_large_input))
 
     def get_mahalanobis_matrix(self) -> Array:
         """Return M = LᵀL.
@@ -409,7 +406,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        if self._takes_large_input:
+        if self.traits.takes_large_input:
             tags.input_tags.sparse = True
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from robml.bounds import srm_empirical
-from robml.learners.arguments import check_choice, check_frobenius, check_number, check_unused
 from robml.learners.base import MetricLearner
+from robml.learners.inputs.arguments import check_choice, check_frobenius, check_number, check_unused
+from robml.learners.inputs.sample import Sample
 from robml.learners.losses.base import Loss
 from robml.learners.losses.pairs import ClippedPairLoss
 from robml.learners.losses.triplets import TripletLoss
-from robml.learners.losses.tuples import TupleLoss, Tuples, clipped_hinge, hinge
-from robml.learners.offer import Offer
-from robml.learners.sample import Sample
+from robml.learners.losses.tuple_loss import TupleLoss, Tuples, clipped_hinge, hinge
+from robml.learners.offer import Offer, Traits
 from robml.learners.solvers.clipped import ClippedSolver
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import row_span, scale_free_factor
+from robml.learners.solvers.span import row_span, scale_free_factor
+from robml.learners.solvers.structural_risk import least_structural_risk
 from robml.numerics import Array
 from robml.numerics.blocks import squared_norms
 
@@ -93,7 +94,7 @@ class ClippedMetric(MetricLearner):
     """
 
     passes_over_pairs = 150
-    tuple_sizes = (2, 3, 4)
+    traits = Traits(quotes_class_names=True, tuple_sizes=(2, 3, 4))
 
     def __init__(
         self,
@@ -185,7 +186,6 @@ class ClippedMetric(MetricLearner):
         return replace(found, point=scale_free_factor(found.point) @ span.basis)
 
     def _least_structural_risk(self, solver: ClippedSolver, X: Array, tuples: Tuples | None, cap: float) -> Solution:
-        """Try rising caps on d, until the penalty alone exceeds the best sum so far."""
         n = len(X)
         squares = squared_norms(X)
         # The mean of ‖xᵢ − xⱼ‖⁴ over distinct pairs stands for the sum over one random pairing.
@@ -199,14 +199,10 @@ class ClippedMetric(MetricLearner):
             bound = srm_empirical(pairs=m, slope=self.slope, complexity=d, fourth_powers=fourth * m)
             return (self.srm_weight or 1.0) * bound.gap
 
-        fits: list[Solution] = []
-        d = 1
-        while not fits or penalty(d) < min(fit.objective for fit in fits):
+        def solve(d: int) -> tuple[Solution, float, bool]:
             fit = solver.solve(min(d, cap))
             reached = float(np.vdot(fit.point, fit.point))
-            fits.append(replace(fit, objective=fit.objective + penalty(reached * (1.0 - 1e-9))))
-            if d >= min(cap, X.shape[1]) or reached < 0.9 * d or fit.outcome is not Outcome.CONVERGED:
-                break
-            d = max(d + 1, int(1.5 * d))
-        best = min(fits, key=lambda fit: fit.objective)
-        return replace(best, n_iter=sum(fit.n_iter for fit in fits), outcome=fits[-1].outcome)
+            return fit, reached, d >= min(cap, X.shape[1]) or reached < 0.9 * d or fit.outcome is not Outcome.CONVERGED
+
+        best, last = least_structural_risk(solve, penalty, math.inf)
+        return replace(best, outcome=last.outcome)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from robml.learners.base import MetricLearner
-from robml.learners.sample import Sample
+from robml.learners.inputs.sample import Sample
 from robml.learners.solvers.solution import Outcome, Solution
 
 

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from robml.errors import brief
-from robml.learners.arguments import check_choice, check_count, check_frobenius, check_number, check_seed, generator
 from robml.learners.base import MetricLearner
-from robml.learners.offer import Offer
-from robml.learners.relevance import f_statistics
-from robml.learners.sample import Sample
+from robml.learners.inputs.arguments import (
+    check_choice,
+    check_count,
+    check_frobenius,
+    check_number,
+    check_seed,
+    generator,
+)
+from robml.learners.inputs.sample import Sample
+from robml.learners.offer import Offer, Traits
 from robml.learners.solvers.logdet import (
     Constraints,
     maximize_dual,
@@ -19,8 +25,9 @@ from robml.learners.solvers.logdet import (
     project_in_turn,
     solve_scalar,
 )
+from robml.learners.solvers.relevance import f_statistics
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import row_span, scale_free_factor
+from robml.learners.solvers.span import row_span, scale_free_factor
 from robml.numerics import Array
 from robml.numerics.blocks import squared_distances, squared_norms
 from robml.numerics.memory import require_memory
@@ -107,7 +114,7 @@ class ITML(MetricLearner):
     (180, 2)
     """
 
-    tuple_sizes = (2,)
+    traits = Traits(quotes_class_names=True, tuple_sizes=(2,))
 
     def __init__(
         self,

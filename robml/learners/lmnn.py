@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from robml.learners.arguments import check_count, check_frobenius, check_number
 from robml.learners.base import MetricLearner
+from robml.learners.inputs.arguments import check_count, check_frobenius, check_number
+from robml.learners.inputs.sample import Sample
+from robml.learners.inputs.targets import target_neighbors
 from robml.learners.losses.margin import MarginLoss
-from robml.learners.sample import Sample
 from robml.learners.solvers.large_margin import LargeMarginSolver
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import Span, row_span
-from robml.learners.targets import target_neighbors
+from robml.learners.solvers.span import Span, row_span
 from robml.numerics import Array
 
 NEARBY = 2.5  # the largest ratio of two strengths at which one fit starts from the other

@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robml.learners.arguments import check_count, check_number
 from robml.learners.base import MetricLearner
+from robml.learners.inputs.arguments import check_count, check_number
+from robml.learners.inputs.sample import Sample, read_rows
+from robml.learners.inputs.targets import target_neighbors
 from robml.learners.lmnn import LMNN
 from robml.learners.losses.margin import MarginLoss
-from robml.learners.offer import Offer
-from robml.learners.sample import Sample, read_rows
+from robml.learners.offer import Offer, Traits
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.targets import target_neighbors
 from robml.numerics import Array
 from robml.numerics.blocks import row_blocks
 from robml.numerics.ordering import class_edges
@@ -83,8 +83,7 @@ class LocalMetric(ClassifierMixin, MetricLearner):
     True
     """
 
-    quotes_class_names = False  # it predicts them
-    predicts_by_default = True
+    traits = Traits(predicts_by_default=True)
     passes_over_pairs = 100
 
     def __init__(

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from robml.learners.base import MetricLearner
-from robml.learners.sample import Sample
+from robml.learners.inputs.sample import Sample
+from robml.learners.offer import Traits
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import row_span
+from robml.learners.solvers.span import row_span
 from robml.numerics import Array
 
 STRENGTH = 3.0
@@ -26,7 +27,7 @@ class LogisticMetric(MetricLearner):
     A distance that is not squared keeps one far pair from dominating.
     """
 
-    tuple_sizes = (2, 3, 4)
+    traits = Traits(quotes_class_names=True, tuple_sizes=(2, 3, 4))
 
     def _floats_needed(self, n_rows: int, n_features: int) -> float:
         return 2.0 * n_rows * n_features + 30.0 * min(n_rows, n_features) ** 2

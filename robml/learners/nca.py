@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from robml.learners.arguments import check_choice, check_flag, check_number
-from robml.learners.neighborhood import (
+from robml.learners.inputs.arguments import check_choice, check_flag, check_number
+from robml.learners.inputs.sample import Sample
+from robml.learners.inputs.stream import Stream
+from robml.learners.scalable import ScalableLearner
+from robml.learners.solvers.neighborhood import (
     START_VARIANCE,
     STRENGTH,
     NeighborhoodLoss,
@@ -15,11 +18,8 @@ from robml.learners.neighborhood import (
     on_minibatches,
     with_variance,
 )
-from robml.learners.sample import Sample
-from robml.learners.scalable import ScalableLearner
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import leading_directions, row_span
-from robml.learners.stream import Stream
+from robml.learners.solvers.span import leading_directions, row_span
 
 # On the sphere the start is a discriminant, which needs rows to spare for stopping.
 LEAST_STREAMED_ROWS = 200

@@ -10,15 +10,23 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from robml.bounds import two_layer
-from robml.learners.arguments import check_count, check_frobenius, check_number, check_seed, check_unused, generator
 from robml.learners.base import MetricLearner
+from robml.learners.inputs.arguments import (
+    check_count,
+    check_frobenius,
+    check_number,
+    check_seed,
+    check_unused,
+    generator,
+)
+from robml.learners.inputs.sample import Sample, read_rows
 from robml.learners.losses.network import NetworkLoss, pack
-from robml.learners.offer import Offer
-from robml.learners.sample import Sample, read_rows
+from robml.learners.offer import Offer, Traits
 from robml.learners.solvers.lbfgs import Objective
 from robml.learners.solvers.projected import minimize_in_stages, onto_l1_balls, onto_spectral_ball
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import row_span
+from robml.learners.solvers.span import row_span
+from robml.learners.solvers.structural_risk import least_structural_risk
 from robml.numerics import Array
 from robml.predictors.embedding import Embedding
 from robml.predictors.heads import NetworkHead, network_scores
@@ -95,7 +103,7 @@ class NetMetric(ClassifierMixin, MetricLearner):
     True
     """
 
-    quotes_class_names = False  # it predicts them
+    traits = Traits()  # it predicts the classes, so it gets their codes
     srm_weight: float | None = None
 
     def __init__(
@@ -169,20 +177,16 @@ class NetMetric(ClassifierMixin, MetricLearner):
         return replace(found, objective=loss(found.point, clip=True, smoothing=0.0)[0])
 
     def _least_structural_risk(self, loss: NetworkLoss) -> Solution:
-        """Try rising caps on d, until the penalty alone exceeds the best sum so far."""
         sizes = {"rows": len(loss.X), "radius": float(np.linalg.norm(loss.X, axis=1).max()), "slope": loss.slope}
 
         def penalty(d: float) -> float:
             return (self.srm_weight or 1.0) * two_layer(**sizes, complexity=d, odd=True, fitted=True).gap  # type: ignore[arg-type]
 
-        fits: list[Solution] = []
-        cap = 1
-        while not fits or (cap <= loss.n_components and penalty(cap) < min(fit.objective for fit in fits)):
+        def solve(cap: int) -> tuple[Solution, float, bool]:
             fit = self._descend(loss, cap)
-            reached = _complexity(loss.unpack(fit.point)[0])
-            fits.append(replace(fit, objective=fit.objective + penalty(reached * (1.0 - 1e-9))))
-            cap = max(cap + 1, int(1.5 * cap))
-        return replace(min(fits, key=lambda fit: fit.objective), n_iter=sum(fit.n_iter for fit in fits))
+            return fit, _complexity(loss.unpack(fit.point)[0]), False
+
+        return least_structural_risk(solve, penalty, loss.n_components)[0]
 
     def _start(self, loss: NetworkLoss) -> Array:
         """Each row of L near one class's mean, and each hidden unit reading the row that suits it best."""

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from robml.learners.arguments import check_choice, check_number
 from robml.learners.base import MetricLearner
+from robml.learners.inputs.arguments import check_choice, check_number
+from robml.learners.inputs.sample import Sample
 from robml.learners.losses.base import Loss
-from robml.learners.penalties import NORMS
-from robml.learners.sample import Sample
+from robml.learners.losses.penalties import NORMS
 from robml.learners.solvers.convex import ConvexSolver
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import row_span, scale_free_factor
+from robml.learners.solvers.span import row_span, scale_free_factor
 from robml.numerics import Array
 
 

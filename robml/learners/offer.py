@@ -6,10 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robml.learners.kernels import FeatureMap
 from robml.numerics import Array
 from robml.predictors.embedding import Embedding
+from robml.predictors.feature_maps import FeatureMap
 from robml.predictors.heads import Head
+
+
+class Traits(NamedTuple):
+    """What a learner's class says before any fit."""
+
+    quotes_class_names: bool = False  # in its warnings, so it is given the classes' names and not their codes
+    weighs_raw_columns: bool = False  # so nothing is standardised for it
+    predicts_by_default: bool = False  # though it also has `transform`
+    tuple_sizes: tuple[int, ...] = ()  # of the tuples that it can learn from, in place of classes
+    takes_tuples: bool = False  # in `fit`
+    takes_large_input: bool = False  # float32, sparse and memory-mapped rows, as they are
+
+
+def traits_of(estimator: Any) -> Traits:
+    """The traits of an estimator or its class. One from another library has none."""
+    found = getattr(estimator, "traits", None)
+    return found if isinstance(found, Traits) else Traits()
 
 
 class Fold(NamedTuple):
@@ -17,7 +34,7 @@ class Fold(NamedTuple):
 
     train: Array
     held: Array
-    embed: Callable[[Array], Array]
+    embed: Embedding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +71,8 @@ class Offer:
         Each class's own L.
     folds : list of Fold, optional
         Fits on its inner folds, by which a head can be calibrated at no more cost.
+    choice : str, optional
+        The candidate that it took, if it chooses among several.
 
     Examples
     --------
@@ -77,6 +96,7 @@ class Offer:
     norm_limit: float | None = None
     local_maps: list[Array] | None = None
     folds: list[Fold] | None = None
+    choice: str | None = None
 
     def embedding(self) -> Embedding | None:
         """Freeze the map, without the zero rows that pad L.
@@ -89,12 +109,12 @@ class Offer:
         if self.L is None:
             return None
         if self.feature_map is not None:
-            return Embedding(L=self.L, feature_map=self.feature_map)
+            return Embedding(L=self.L, feature_map=self.feature_map, similarity=self.similarity)
         used = self.L[: 1 + np.flatnonzero(self.L.any(axis=1)).max(initial=0)]
-        return Embedding(L=used, center=self.center, normalize=self.normalize)
+        return Embedding(L=used, center=self.center, normalize=self.normalize, similarity=self.similarity)
 
 
 def offer_of(estimator: Any) -> Offer:
-    """An estimator from another library offers nothing but its methods."""
+    """What a fitted estimator offers. One from another library offers nothing but its methods."""
     found = estimator.offer() if callable(getattr(estimator, "offer", None)) else None
     return found if isinstance(found, Offer) else Offer()

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from robml import bounds
-from robml.learners.arguments import check_number, check_seed, generator
 from robml.learners.base import MetricLearner
-from robml.learners.sample import Sample, column_scales, refuse_bad_labels, refuse_other_input, varying_columns
+from robml.learners.inputs.arguments import check_number, check_seed, generator
+from robml.learners.inputs.sample import Sample, column_scales, refuse_bad_labels, refuse_other_input, varying_columns
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
 

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from robml.learners.arguments import check_choice, check_flag
-from robml.learners.kernels import LINEAR, FeatureMap, KernelMap, check_kernel
+from robml.learners.inputs.arguments import check_choice, check_flag
+from robml.learners.inputs.sample import Sample
+from robml.learners.kernels import LINEAR, check_kernel
 from robml.learners.losses.base import Loss
 from robml.learners.losses.pairs import PairLoss
-from robml.learners.losses.tuples import TupleLoss, hinge, logistic
+from robml.learners.losses.penalties import NORMS
+from robml.learners.losses.tuple_loss import TupleLoss, hinge, logistic
 from robml.learners.norm_regularized import NormRegularizedLearner
-from robml.learners.offer import Offer
-from robml.learners.penalties import NORMS
-from robml.learners.sample import Sample
+from robml.learners.offer import Offer, Traits
 from robml.learners.solvers.solution import Solution
 from robml.numerics import Array
+from robml.predictors.feature_maps import FeatureMap, KernelMap
 
 # Classes count as rare when more than this share of the pairs lie within one.
 RARE_FROM = 2 / 3
@@ -107,7 +108,7 @@ class PairMetric(NormRegularizedLearner):
     """
 
     balance: bool | str = "auto"
-    tuple_sizes = (2,)
+    traits = Traits(quotes_class_names=True, tuple_sizes=(2,))
 
     def __init__(
         self,

@@ -1,28 +1,22 @@
 """A classifier and a regressor: a learnt metric with a head on top."""
 
-import inspect
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from robml.learners.arguments import check_choice, check_count
+from robml.learners.adapter import embedding_of
 from robml.learners.auto import AutoMetric
-from robml.learners.head_fitting import HEADS, Embed, HeadProblem, fit_head
-from robml.learners.offer import offer_of
-from robml.learners.sample import read_classes, read_order, read_rows, read_target, read_training
+from robml.learners.heads.problem import Training
+from robml.learners.heads.selection import fit_head
+from robml.learners.inputs.arguments import check_choice, check_count
+from robml.learners.inputs.sample import read_classes, read_info, read_rows, read_target, read_training
+from robml.learners.offer import traits_of
 from robml.numerics import Array
-
-
-def fit_with_structure(estimator: Any, X: Any, y: Any, groups: Array | None, times: Array | None) -> None:
-    """Pass groups and times to a `fit` that takes them."""
-    taken = inspect.signature(estimator.fit).parameters
-    given = {"groups": groups, "times": times}
-    estimator.fit(X, y, **{name: values for name, values in given.items() if name in taken and values is not None})
+from robml.predictors.registry import fittable_heads
 
 
 class _MetricPredictor(BaseEstimator):
@@ -56,27 +50,21 @@ class _MetricPredictor(BaseEstimator):
         self
             The fitted estimator.
         """
-        check_choice("head", self.head, *HEADS)
+        check_choice("head", self.head, *fittable_heads())
         if self.n_neighbors is not None:
             check_count("n_neighbors", self.n_neighbors)
         X, y = read_training(self, X, y, keep_format=True)
         coded, n_classes = self._read_y(y)
-        groups = read_order("groups", groups, len(y))
-        times = read_order("times", times, len(y))
-
-        def fitted(rows: Array | None) -> Any:
-            metric = self._new_metric()
-            values = [part if rows is None or part is None else part[rows] for part in (X, y, groups, times)]
-            fit_with_structure(metric, self._as_given(metric, values[0]), *values[1:])
-            return metric
-
-        self.metric_ = fitted(None)
-        similarity = offer_of(self.metric_).similarity
-        problem = HeadProblem(X=X, y=coded, n_classes=n_classes, groups=groups, times=times, similarity=similarity)
-        embed = self._embed(self.metric_)
-        head = fit_head(
-            self.head, problem, self.metric_, embed, lambda rows: self._embed(fitted(rows)), self.n_neighbors
+        training = Training(
+            X=X,
+            y=coded,
+            n_classes=n_classes,
+            labels=y,
+            info=read_info(len(y), groups, times),
+            columns=getattr(self, "feature_names_in_", None),
         )
+        self.metric_ = training.fit(self._new_metric())
+        head = fit_head(self.head, training, self.metric_, self._new_metric, self.n_neighbors)
         self.head_ = self._weighted(head, y)
         return self
 
@@ -86,27 +74,18 @@ class _MetricPredictor(BaseEstimator):
     def _weighted(self, head: Any, y: Array) -> Any:
         return head
 
-    def _as_given(self, metric: Any, X: Any) -> Any:
-        """With the columns' names; and a copy, for a transformer that may overwrite its input."""
-        X = X if hasattr(metric, "offer") else X.copy()
-        names = getattr(self, "feature_names_in_", None)
-        return X if names is None else pd.DataFrame(X, columns=names, copy=False)
-
-    def _embed(self, metric: Any) -> Embed:
-        def transform(X: Any) -> Array:
-            points = metric.transform(self._as_given(metric, X))
-            return np.asarray(points.toarray() if hasattr(points, "toarray") else points, dtype=np.float64)
-
-        return offer_of(metric).embedding() or transform
-
     def _points(self, X: Any) -> Array:
         check_is_fitted(self, "head_")
         X = read_rows(self, X, keep_format=True)
-        return X if self.head_.reads_rows else self._embed(self.metric_)(X)
+        if self.head_.reads_rows:
+            return X
+        embed = embedding_of(self.metric_, X, getattr(self, "feature_names_in_", None))
+        assert embed is not None
+        return embed(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.metric is None or getattr(self.metric, "_takes_large_input", False)
+        tags.input_tags.sparse = self.metric is None or traits_of(self.metric).takes_large_input
         return tags
 
 

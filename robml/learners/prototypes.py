@@ -10,11 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from robml.bounds import compression
 from robml.errors import brief
-from robml.learners.arguments import check_count, check_flag, check_number
-from robml.learners.offer import Offer
-from robml.learners.relevance import f_statistics
-from robml.learners.sample import column_scales, read_labelled, read_rows, varying_columns
+from robml.learners.inputs.arguments import check_count, check_flag, check_number
+from robml.learners.inputs.sample import column_scales, read_labelled, read_rows, varying_columns
+from robml.learners.offer import Offer, Traits
 from robml.learners.solvers.prototype_search import PrototypeSearch
+from robml.learners.solvers.relevance import f_statistics
 from robml.numerics import Array
 from robml.numerics.ordering import canonical_order
 from robml.predictors.heads import PrototypeHead
@@ -76,7 +76,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
     """
 
     # The runner then scales nothing: the bound is about raw columns, and pays for their scales itself.
-    weighs_raw_columns = True
+    traits = Traits(weighs_raw_columns=True)
     quick = False
 
     def __init__(self, delta: float = 0.05, columns: Any = None, quick: bool = False) -> None:

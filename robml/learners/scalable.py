@@ -5,15 +5,17 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from robml.learners.arguments import check_flag, check_seed, generator
 from robml.learners.base import MetricLearner
-from robml.learners.progress import telling
-from robml.learners.sample import read_order, read_training, standardized
+from robml.learners.inputs.arguments import check_flag, check_seed, generator
+from robml.learners.inputs.sample import read_info, read_training, standardized
+from robml.learners.inputs.stream import Stream
+from robml.learners.offer import Traits
 from robml.learners.solvers.solution import Solution
-from robml.learners.stream import Stream
 from robml.numerics import Array
-from robml.numerics.ordering import canonical_order
+from robml.numerics.ordering import by_first_appearance, canonical_order
+from robml.numerics.row_info import RowInfo, take
 from robml.numerics.threads import single_threaded_blas
+from robml.progress import printing_if
 
 EXACT_ROWS = 3000
 EXACT_ENTRIES = 60_000_000
@@ -24,7 +26,7 @@ TINY_ENTRIES = 250_000
 class ScalableLearner(MetricLearner):
     random_state: Any
     verbose: bool
-    _takes_large_input = True
+    traits = Traits(quotes_class_names=True, takes_large_input=True)
 
     def _check_arguments(self, n_features: int) -> None:
         check_seed(self.random_state)
@@ -65,39 +67,34 @@ class ScalableLearner(MetricLearner):
         X, y = read_training(self, X, y, keep_format=True)
         if scipy.sparse.issparse(X) and X.shape[0] * X.shape[1] <= TINY_ENTRIES:
             X = X.toarray()
-        groups = read_order("groups", groups, len(y))
-        times = read_order("times", times, len(y))
-        with telling(self.verbose):
+        info = read_info(len(y), groups, times)
+        with printing_if(self.verbose):
             if self._streams(X):
-                self._fit_stream(X, y, groups, times)
+                self._fit_stream(X, y, info)
             else:
-                self._fit_rows(np.asarray(X, dtype=np.float64), y, groups, times)
+                self._fit_rows(np.asarray(X, dtype=np.float64), y, info)
             self._describe(X)
         return self
 
     def _describe(self, X: Any) -> None:
         """Set the attributes that follow from the fitted map."""
 
-    def _fit_stream(self, X: Any, y: Array, groups: Array | None, times: Array | None) -> None:
+    def _fit_stream(self, X: Any, y: Array, info: RowInfo) -> None:
         _, codes, target = self._read_y(y)
         self.check_setup(*X.shape)
         if isinstance(X, np.ndarray) and len(X) <= EXACT_ROWS and X.size <= EXACT_ENTRIES:
             order = canonical_order(X, codes)
-            X, target, groups, times = (
-                None if values is None else values[order.rows] for values in (X, target, groups, times)
-            )
+            X = X[order.rows]
+            target = take(target, order.rows)
+            info = info.take(order.rows)
             labels = order.labels
         else:
-            # Classes are numbered by their first row, so that their names play no part.
-            first_rows = np.full(codes.max() + 1, len(codes))
-            np.minimum.at(first_rows, codes, np.arange(len(codes)))
-            labels = np.argsort(np.argsort(first_rows))[codes]
+            labels = by_first_appearance(codes)
         rng = generator(self.random_state)
         about = {
             "labels": labels,
             "target": None if target is None else standardized(target),
-            "groups": groups,
-            "times": times,
+            "info": info,
         }
         with single_threaded_blas():
             stream = Stream.of(X, self.standardize, rng, **about)

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from robml.learners.arguments import check_choice, check_flag, check_number
 from robml.learners.base import MetricLearner
+from robml.learners.inputs.arguments import check_choice, check_flag, check_number
+from robml.learners.inputs.sample import Sample, column_scales
 from robml.learners.losses.base import Loss
 from robml.learners.losses.soft_neighbors import SoftNeighborLoss, SoftRegressionLoss
 from robml.learners.offer import Offer
-from robml.learners.relevance import ExtendedBIC
-from robml.learners.sample import Sample, column_scales
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.diagonal import NARROW, drop_weak_columns, minimize_diagonal
 from robml.learners.solvers.factored import factored_objective
+from robml.learners.solvers.relevance import ExtendedBIC
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
 

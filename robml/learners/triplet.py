@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from robml.learners.arguments import check_choice, check_count, check_unused
+from robml.learners.inputs.arguments import check_choice, check_count, check_unused
+from robml.learners.inputs.sample import Sample
+from robml.learners.inputs.targets import target_neighbors
 from robml.learners.losses.base import Loss
 from robml.learners.losses.margin import MarginLoss
+from robml.learners.losses.penalties import NORMS
 from robml.learners.losses.triplets import TripletLoss
-from robml.learners.losses.tuples import TupleLoss, hinge
+from robml.learners.losses.tuple_loss import TupleLoss, hinge
 from robml.learners.norm_regularized import NormRegularizedLearner
-from robml.learners.penalties import NORMS
-from robml.learners.sample import Sample
+from robml.learners.offer import Traits
 from robml.learners.solvers.solution import Solution
 from robml.learners.solvers.triplets import TripletSolver
-from robml.learners.targets import target_neighbors
 from robml.numerics import Array
 
 
@@ -79,7 +80,7 @@ class TripletMetric(NormRegularizedLearner):
     True
     """
 
-    tuple_sizes = (3, 4)
+    traits = Traits(quotes_class_names=True, tuple_sizes=(3, 4))
 
     def __init__(
         self,

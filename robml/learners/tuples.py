@@ -9,11 +9,18 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from robml.evaluation.scores import area_under_roc
 from robml.evaluation.verification import STRATEGIES, best_threshold
-from robml.learners.arguments import check_choice, check_number
+from robml.learners.inputs.arguments import check_choice, check_number
+from robml.learners.inputs.tuple_input import (
+    KINDS,
+    fetch,
+    read_pair_labels,
+    read_tuples,
+    read_weights,
+    warn_of_contradictions,
+)
 from robml.learners.logistic import LogisticMetric
-from robml.learners.losses.tuples import Tuples
-from robml.learners.offer import Offer
-from robml.learners.tuple_input import KINDS, fetch, read_pair_labels, read_tuples, read_weights, warn_of_contradictions
+from robml.learners.losses.tuple_loss import Tuples
+from robml.learners.offer import Offer, Traits, traits_of
 from robml.numerics import Array
 
 CHUNK_ENTRIES = 1 << 21
@@ -21,7 +28,7 @@ CHUNK_ENTRIES = 1 << 21
 
 class _FromTuples(BaseEstimator):
     size: int
-    learns_from_tuples = True
+    traits = Traits(takes_tuples=True)
 
     def __init__(self, learner: Any = None, preprocessor: Any = None) -> None:
         self.learner = learner
@@ -30,7 +37,7 @@ class _FromTuples(BaseEstimator):
     def _new_learner(self) -> Any:
         if self.learner is None:
             return LogisticMetric()
-        if self.size not in getattr(self.learner, "tuple_sizes", ()):
+        if self.size not in traits_of(self.learner).tuple_sizes:
             able = "PairMetric, ITML" if self.size == 2 else "TripletMetric"
             name = (
                 self.learner.__name__ + " (a class, not an instance)"

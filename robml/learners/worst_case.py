@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from robml.learners.arguments import check_number
+from robml.learners.inputs.arguments import check_number
+from robml.learners.inputs.sample import Sample
 from robml.learners.losses.pairs import PairLoss
+from robml.learners.losses.penalties import NORMS
 from robml.learners.losses.worst_case import WorstCaseLoss
 from robml.learners.norm_regularized import NormRegularizedLearner
-from robml.learners.penalties import NORMS
-from robml.learners.sample import Sample
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import row_span
+from robml.learners.solvers.span import row_span
 
 
 class WorstCaseMetric(NormRegularizedLearner):

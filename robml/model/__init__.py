@@ -1,1 +1,1 @@
-"""A model: a schema, an encoder, an embedding and a head. A trial and `robml fit` build the same one."""
+"""A model: a schema, an encoder, an embedding and a head. It needs no learner."""

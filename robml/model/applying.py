@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from robml.datasets.encoder import Encoder
-from robml.datasets.formats import read_chunks, read_raw
+from robml.datasets.kinds import KINDS
 from robml.datasets.labels import with_labels
-from robml.datasets.options import NameOrPosition, TableOptions
-from robml.datasets.raw import RawTable, Text
-from robml.datasets.reading import naming
 from robml.datasets.schema import UNKNOWN_CLASS, TableSchema
-from robml.errors import InputError, listed
+from robml.errors import InputError, listed, naming
+from robml.formats import read_chunks, read_raw
+from robml.formats.options import NameOrPosition, TableOptions
+from robml.formats.raw import RawTable, Text
 from robml.numerics import Array
 
 FAR = 3.0  # standard deviations beyond the training rows' range
@@ -33,7 +33,7 @@ class Extent(NamedTuple):
         for j, feature in enumerate(schema.features):
             values = X[rows, j].astype(np.float64)
             values = values[~np.isnan(values)]
-            if feature.levels is None and values.size:
+            if KINDS[feature.kind].is_ordered and values.size:
                 with np.errstate(over="ignore"):
                     margin = FAR * values.std() + 1e-6 * np.abs(values).max()
                 low[j] = values.min() - margin
@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
 
 
 @dataclass
-class Findings:
+class Oddities:
     """Counts by column, over the whole table."""
 
     n_rows: int = 0
@@ -93,7 +93,7 @@ def apply_schema(
     schema: TableSchema,
     encoder: Encoder,
     extent: Extent,
-    findings: Findings,
+    findings: Oddities,
     also_text: list[NameOrPosition] | None = None,
 ) -> Iterator[Chunk]:
     for key in ("features", "drop", "categorical", "group", "time", "test"):
@@ -101,7 +101,6 @@ def apply_schema(
             raise InputError(f"`{key}` has no meaning here: the model fixes how each column is read")
     request = schema.request(options, also_text)
     names = np.array(schema.columns, dtype=object)
-    known = {j: encoder.levels[encoder.sources == j] for j, feature in enumerate(schema.features) if feature.levels}
     with naming(options.path):
         for table in read_chunks(request) if options.labels is None else [with_labels(read_raw(request), options)]:
             X = schema.read_features(table, options)
@@ -118,11 +117,14 @@ def apply_schema(
             ):
                 sums = found.sum(axis=0)
                 counts.update(dict(zip(names[sums > 0], sums[sums > 0].tolist(), strict=True)))
-            for j, levels in known.items():
-                if count := int(np.sum(~np.isin(X[:, j], levels) & ~np.isnan(X[:, j]))):
+            for j, block in encoder.blocks.items():
+                if count := block.count_unseen(X[:, j]):
                     findings.unseen[names[j]] += count
             if labels and schema.label.levels:
                 findings.new_classes.update(labels[1].take(labels[0] == UNKNOWN_CLASS).strings())
             yield Chunk(
                 X=encoder.transform(X), y=labels[0] if labels else None, ids=schema.read_ids(table), table=table
             )
+
+
+Findings = Oddities  # its released name

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +10,32 @@ import numpy as np
 
 from robml.datasets.encoder import Encoder
 from robml.datasets.keys import table_options
-from robml.datasets.options import NameOrPosition, TableOptions
 from robml.datasets.schema import TableSchema
 from robml.errors import InputError
-from robml.model.applying import Chunk, Extent, Findings, apply_schema
-from robml.model.predictor import Predictor
+from robml.formats.options import NameOrPosition, TableOptions
+from robml.model.applying import Chunk, Extent, Oddities, apply_schema
+from robml.model.archive import write_archive
+from robml.model.assessment import Assessment
+from robml.model.description import as_about, summary
+from robml.model.migration import assessment_from
 from robml.numerics import Array
-from robml.predictors.heads import KnnHead, ThresholdHead
+from robml.predictors.predictor import Predictor
+from robml.rows import BoundRow, as_columns, columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_UNASSESSED = Assessment()
+
+
+class _About:
+    """`Model.about`: a view on a model, and None as the default of its argument."""
+
+    def __get__(self, model: "Model | None", owner: type) -> dict[str, Any] | None:
+        if model is None:
+            return None
+        return as_about(model.assessment, model.schema)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -42,8 +58,11 @@ class Model:
         Where each stood in its table, from 0.
     training_ids : ndarray of shape (n_training_rows,) or None
         Their ids, if a column held any.
-    about : dict
-        The method, the scores, the bounds, the columns' weights, and the versions.
+    about : dict, optional
+        The assessment in words and numbers: the method, the scores, the bounds, the columns' weights and the versions.
+        It is a view of `assessment`, and as an argument it stands in for that.
+    assessment : Assessment
+        The scores, the bounds, the notices, and the answer for each held-out row.
 
     Examples
     --------
@@ -59,7 +78,12 @@ class Model:
     extent: Extent
     training_rows: Array
     training_ids: Array | None = None
-    about: dict[str, Any] = field(default_factory=dict)
+    about: InitVar[Any] = _About()
+    assessment: Assessment = _UNASSESSED
+
+    def __post_init__(self, about: dict[str, Any] | None) -> None:
+        if about and self.assessment is _UNASSESSED:
+            object.__setattr__(self, "assessment", assessment_from(about))
 
     @property
     def classes_(self) -> Array:
@@ -74,24 +98,20 @@ class Model:
     @property
     def scores(self) -> dict[str, float]:
         """Each score on the held-out rows; or, if none were held out, its cross-validated estimate."""
-        return {name: values["value"] for name, values in self.about["scores"].items()}
+        return {name: score.value for name, score in self.assessment.scores.items()}
 
     @property
     def certificate(self) -> "pd.DataFrame":
         """The bounds on this model's error, in the columns of bounds.csv. Empty if it has none."""
         import pandas as pd
 
-        from robml.rows import BoundRow, columns_of
-
-        return pd.DataFrame(self.about["bounds"], columns=columns_of(BoundRow))
+        return pd.DataFrame(map(as_columns, self.assessment.bounds), columns=columns_of(BoundRow))
 
     def __repr__(self) -> str:
-        from robml.model.description import summary
-
-        return "\n".join(summary(self))
+        return "\n".join(summary(self.assessment))
 
     def chunks(
-        self, options: TableOptions, findings: Findings, also_text: list[NameOrPosition] | None = None
+        self, options: TableOptions, findings: Oddities, also_text: list[NameOrPosition] | None = None
     ) -> Iterator[Chunk]:
         """Read a table by the stored schema, a chunk at a time.
 
@@ -99,7 +119,7 @@ class Model:
         ----------
         options : TableOptions
             The table.
-        findings : Findings
+        findings : Oddities
             Gains the counts of missing, unseen and far values.
         also_text : list, optional
             More columns whose spelling must be kept.
@@ -112,7 +132,7 @@ class Model:
         return apply_schema(options, self.schema, self.encoder, self.extent, findings, also_text)
 
     def _read(self, table: Any, keys: dict[str, Any]) -> Iterator[Chunk]:
-        findings = Findings()
+        findings = Oddities()
         yield from self.chunks(
             table_options({"path": np.array(table) if isinstance(table, list) else table, **keys}), findings
         )
@@ -134,7 +154,7 @@ class Model:
         probabilities : ndarray of shape (n_rows, n_classes) or None
             In the order of `classes_`. A head that only decides gives 0 and 1.
         """
-        if isinstance(self.predictor.head, ThresholdHead):
+        if not self.predictor.head.answers_rows:
             raise InputError("this model was learnt from pairs or triplets, so it has no classes; give it --pairs")
         predictions, probabilities = self.predictor.head.answer(self.predictor.inputs(X))
         if not self.schema.label.levels:
@@ -274,10 +294,7 @@ class Model:
         """
         if search not in ("exact", "faiss"):
             raise InputError(f"search must be exact or faiss; got {search!r}")
-        head = self.predictor.head
-        reference = self.predictor.reference and replace(self.predictor.reference, search=search)
-        head = replace(head, search=search) if isinstance(head, KnnHead) else head
-        return replace(self, predictor=replace(self.predictor, head=head, reference=reference))
+        return replace(self, predictor=self.predictor.with_search(search))
 
     def save(self, path: str | Path, force: bool = False) -> None:
         """Write the model, atomically. The file holds the training rows, in the learnt space, with their labels.
@@ -289,6 +306,4 @@ class Model:
         force : bool, default=False
             Replace a file there even if it is not a robml model.
         """
-        from robml.model.storage import save
-
-        save(self, Path(path).expanduser(), force)
+        write_archive({part.name: getattr(self, part.name) for part in fields(self)}, Path(path).expanduser(), force)

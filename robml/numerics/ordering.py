@@ -43,3 +43,10 @@ def canonical_order(X: Array, codes: Array) -> Ordering:
 def class_edges(labels: Array) -> Array:
     """For rows sorted by class: class c fills rows edges[c] to edges[c + 1]."""
     return np.concatenate(([0], np.cumsum(np.bincount(labels))))
+
+
+def by_first_appearance(codes: Array) -> Array:
+    """Renumber small whole numbers from 0 in the order in which they first appear, so that names play no part."""
+    first_rows = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(first_rows, codes, np.arange(len(codes)))
+    return np.argsort(np.argsort(first_rows))[codes]

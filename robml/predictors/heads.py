@@ -1,8 +1,9 @@
 """Heads: from points of the learnt space, or from rows, to class codes or numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,26 +14,57 @@ from robml.predictors.embedding import CHUNK_ENTRIES, Embedding, distances
 
 
 class Head:
+    """The base of every head. A subclass is a frozen dataclass of arrays and numbers, which a model file can hold."""
+
     title: ClassVar[str] = "its own classifier"
     reads_rows: ClassVar[bool] = False  # and not their embedding
+    answers_rows: ClassVar[bool] = True  # and not pairs or triplets
+    stored_with: ClassVar[tuple[type, ...]] = ()  # the other dataclasses among its fields
+    # The import path of the function that fits it, which a model that only predicts never loads.
+    fitter: ClassVar[str] = ""
 
-    def predict(self, points: Array) -> Array:
-        raise NotImplementedError
+    @classmethod
+    def fit(cls, problem: Any) -> "Head":
+        """Fit a head on a HeadProblem."""
+        return resolve_name(cls.fitter)(problem)
 
-    def probabilities(self, points: Array) -> Array | None:
-        """None for a head that only decides."""
-        return None
+    @classmethod
+    def can_be_fitted(cls) -> bool:
+        """Whether it suits any learnt space. The other heads come with one learner."""
+        return bool(vars(cls).get("fitter")) or "fit" in vars(cls)
 
     def answer(self, points: Array) -> tuple[Array, Array | None]:
-        """Both at once."""
-        return self.predict(points), self.probabilities(points)
+        """Class codes or numbers, and each class's probability, which is None if the head only decides."""
+        raise NotImplementedError
+
+    def predict(self, points: Array) -> Array:
+        return self.answer(points)[0]
+
+    def probabilities(self, points: Array) -> Array | None:
+        return self.answer(points)[1]
+
+    def describe(self) -> str:
+        return self.title
+
+    def beside(self, reference: "KnnHead") -> Self:
+        """The same head, sharing what it can with the model's training rows and their way of searching."""
+        return self
+
+    def searched(self) -> "KnnHead | None":
+        """The k-NN by which it answers, if it does."""
+        return None
+
+    def space(self, n_features: int) -> Embedding | None:
+        """A space in which to find neighbours, for the head of a learner that has no `transform`."""
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class KnnHead(Head):
     """k-NN. Without a calibration, its probabilities are the shares of the votes."""
 
-    title: ClassVar[str] = "k-NN"
+    fitter: ClassVar[str] = "robml.learners.heads.selection:fit_knn"
+    stored_with: ClassVar[tuple[type, ...]] = (Calibration,)
     points: Array
     y: Array
     k: int
@@ -45,8 +77,19 @@ class KnnHead(Head):
     def neighbors(self) -> NearestNeighbors:
         return NearestNeighbors(self.points, self.y, self.k, self.similarity, self.search)
 
+    def describe(self) -> str:
+        return f"{self.k}-NN"
+
+    def beside(self, reference: "KnnHead") -> Self:
+        return replace(self, points=reference.points, search=reference.search)
+
+    def searched(self) -> "KnnHead":
+        return self
+
     def outputs(self, points: Array) -> Array:
-        return self.neighbors.vote_shares(points, self.n_classes) if self.n_classes else self.predict(points)[:, None]
+        if not self.n_classes:
+            return self.predict(points)[:, None]
+        return self.neighbors.vote_shares(points, self.n_classes)
 
     def predict(self, points: Array) -> Array:
         if not self.n_classes:
@@ -54,9 +97,6 @@ class KnnHead(Head):
         if self.calibration and self.calibration.class_weights is not None:
             return self.answer(points)[0]
         return self.neighbors.predict(points)
-
-    def probabilities(self, points: Array) -> Array | None:
-        return self.answer(points)[1] if self.n_classes else None
 
     def answer(self, points: Array) -> tuple[Array, Array | None]:
         if not self.n_classes:
@@ -69,18 +109,11 @@ class KnnHead(Head):
         return probabilities.argmax(axis=1), probabilities
 
 
-def kernel_values(squares: Array, kernel: str, bandwidth: float) -> Array:
-    """exp(−d/h) for "laplace", and exp(−d²/2h²) for "gaussian", from squared distances d²."""
-    exponents = np.sqrt(squares) * (-1 / bandwidth) if kernel == "laplace" else squares * (-0.5 / bandwidth**2)
-    # Values much below this would be subnormal in later products, which is very slow.
-    return np.exp(np.maximum(exponents, -30.0, out=exponents), out=exponents)
-
-
 @dataclass(frozen=True, kw_only=True)
 class KernelHead(Head):
     """Kernel ridge regression, on one-hot labels or on a numeric target."""
 
-    title: ClassVar[str] = "kernel ridge"
+    fitter: ClassVar[str] = "robml.learners.heads.selection:fit_kernel"
     origin: Array
     centers: Array  # relative to the origin
     coefficients: Array  # (centers, outputs)
@@ -89,6 +122,9 @@ class KernelHead(Head):
     bandwidth: float
     ridge: float
     calibration: Calibration | None = None  # None for a numeric target
+
+    def describe(self) -> str:
+        return f"{self.kernel} kernel ridge"
 
     def outputs(self, points: Array) -> Array:
         step = max(1, CHUNK_ENTRIES // len(self.centers))
@@ -103,12 +139,6 @@ class KernelHead(Head):
             return self.outputs(points)[:, 0], None
         probabilities = self.calibration(self.outputs(points))
         return probabilities.argmax(axis=1), probabilities
-
-    def predict(self, points: Array) -> Array:
-        return self.answer(points)[0]
-
-    def probabilities(self, points: Array) -> Array | None:
-        return self.answer(points)[1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,10 +156,17 @@ class Widening:
 
 @dataclass(frozen=True, kw_only=True)
 class WideKernelHead(KernelHead):
-    """A metric can flatten directions that a kernel would use, such as those in which classes differ in spread."""
+    """Kernel ridge that also sees the standardised columns.
+
+    A metric can flatten directions that a kernel would use, such as those in which classes differ in spread.
+    """
 
     reads_rows: ClassVar[bool] = True
+    stored_with: ClassVar[tuple[type, ...]] = (Widening,)
     widening: Widening
+
+    def describe(self) -> str:
+        return f"{super().describe()}, which also sees the standardised columns"
 
     def outputs(self, points: Array) -> Array:
         return super().outputs(self.widening(points))
@@ -155,9 +192,9 @@ class NetworkHead(Head):
     output: Array
     labels: Array
 
-    def predict(self, points: Array) -> Array:
+    def answer(self, points: Array) -> tuple[Array, None]:
         scores = network_scores(self.embedding(points), self.hidden, self.output)
-        return self.labels[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)]
+        return self.labels[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)], None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +209,12 @@ class PrototypeHead(Head):
     labels: Array
     unit: float  # a power of two, which changes no comparison and keeps the squares within floating point
 
-    def predict(self, points: Array) -> Array:
+    def space(self, n_features: int) -> Embedding:
+        L = np.zeros((len(self.columns), n_features))
+        L[np.arange(len(L)), self.columns] = np.sqrt(self.weights)
+        return Embedding(L=L)
+
+    def answer(self, points: Array) -> tuple[Array, None]:
         used = points[:, self.columns] / self.unit
         prototypes = self.prototypes / self.unit
         step = max(1, CHUNK_ENTRIES // prototypes.size)
@@ -180,7 +222,7 @@ class PrototypeHead(Head):
             np.argmin(np.sum((used[start : start + step, None] - prototypes) ** 2 * self.weights, axis=2), axis=1)
             for start in range(0, len(used), step)
         ]
-        return self.labels[np.concatenate(nearest)]
+        return self.labels[np.concatenate(nearest)], None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +236,9 @@ class LocalHead(Head):
     labels: Array
     n_classes: int
     k: int
+
+    def beside(self, reference: KnnHead) -> Self:
+        return replace(self, n_classes=reference.n_classes)  # the training rows may lack a class
 
     def answer(self, points: Array) -> tuple[Array, Array | None]:
         found = [
@@ -211,16 +256,18 @@ class LocalHead(Head):
         shares[rows, winners] += 1e-9
         return winners, shares / shares.sum(axis=1, keepdims=True)
 
-    def predict(self, points: Array) -> Array:
-        return self.answer(points)[0]
-
-    def probabilities(self, points: Array) -> Array | None:
-        return self.answer(points)[1]
-
 
 @dataclass(frozen=True, kw_only=True)
 class ThresholdHead(Head):
     """For pairs: two rows are the same if their distance is at most `threshold`. None if learnt from triplets."""
 
     title: ClassVar[str] = "a threshold on the distance"
+    answers_rows: ClassVar[bool] = False
     threshold: float | None
+
+
+def kernel_values(squares: Array, kernel: str, bandwidth: float) -> Array:
+    """exp(−d/h) for "laplace", and exp(−d²/2h²) for "gaussian", from squared distances d²."""
+    exponents = np.sqrt(squares) * (-1 / bandwidth) if kernel == "laplace" else squares * (-0.5 / bandwidth**2)
+    # Values much below this would be subnormal in later products, which is very slow.
+    return np.exp(np.maximum(exponents, -30.0, out=exponents), out=exponents)

@@ -79,7 +79,7 @@ def _dataset_lines(results: Results, name: str, summary: pd.DataFrame, compared:
             f"{data['guessing_error']:.3f}"
         )
     lines += ["", *(one_line(line) for line in sentences(results, found, compared, name, dim))]
-    return [*lines, *(one_line(f"warning: {text}") for text in data["warnings"] if "too good" in text), ""]
+    return [*lines, *(one_line(f"warning: {text}") for text in data["cautions"]), ""]
 
 
 def _bound_lines(results: Results, name: str) -> list[str]:

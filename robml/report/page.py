@@ -3,6 +3,7 @@
 import base64
 import math
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from robml.text import for_terminal
 MAX_ROWS = 400
 MAX_COLUMNS = 15
 MAX_CLASSES = 20
+INTERVAL = {"ci_low": "95% from", "ci_high": "to"}
 
 
 class Listing(NamedTuple):
@@ -33,6 +35,17 @@ class Listing(NamedTuple):
     heading: list[str]
     rows: list[list[Any]]
     left_out: int = 0
+
+
+class Part(NamedTuple):
+    """A section of the page. One with no table and no figure is left out, unless it is there `always`."""
+
+    title: str
+    tables: Sequence[Listing | None]
+    figures: Sequence[dict[str, str]] = ()
+    text: Sequence[str] = ()
+    terms: dict[str, str] | None = None
+    always: bool = False
 
 
 def _listing(caption: str, table: pd.DataFrame, names: dict[str, str]) -> Listing | None:
@@ -55,7 +68,7 @@ def _figures(results: Results, *stems: str) -> list[dict[str, str]]:
 
 
 def write_page(results: Results) -> Path:
-    """It shows the figures that the folder holds, so draw them first."""
+    """Write report.html. It shows the figures that the folder holds, so draw them first."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("robml.report", "."),
         autoescape=True,
@@ -109,7 +122,7 @@ def _study(results: Results) -> dict[str, Any]:
             [f"This is the study {results.study}, which tests the theory. It compares no methods on a table of yours."]
         ],
         "cautions": [],
-        "sections": [{"title": "Results", "figures": _figures(results, str(results.study)), "tables": listings}],
+        "sections": [Part("Results", listings, _figures(results, str(results.study)))],
     }
 
 
@@ -117,105 +130,81 @@ def _experiment(results: Results) -> dict[str, Any]:
     means = summary(results)
     compared = comparisons(results)
     verdicts = claims(results)
-    place = {"dataset": "table"} if len(results.data) > 1 else {}
-    place |= {"convention": "convention"} | ({} if results.dims == [0] else {"noise_dim": "noise columns"})
-    title = results.score.title
-    answers = []
+    place = {"convention": "convention"}
+    if len(results.data) > 1:
+        place = {"dataset": "table"} | place
+    if results.dims != [0]:
+        place["noise_dim"] = "noise columns"
+    sections = [
+        _scores_section(results, means, place),
+        _tests_section(results, compared, place),
+        _claims_section(results, verdicts),
+        _bounds_section(results, place),
+        Part("Kept columns", [_columns(results, place)], _figures(results, "columns", "matrices")),
+        Part("Confusion matrices", _confusions(results)),
+        Part("How the table was read", [_reading(results, name) for name in results.data]),
+        _failures_section(results),
+    ]
+    cautions = [text for data in results.data.values() for text in data["cautions"]]
+    return {"answers": _answers(results, means, compared, verdicts), "cautions": cautions, "sections": sections}
+
+
+def _answers(results: Results, means: pd.DataFrame, compared: pd.DataFrame, verdicts: pd.DataFrame) -> list[list[str]]:
     if results.config["conventions"]:
-        counts = ", ".join(
-            f"{count} {name.replace('_', ' ')}" for name, count in Counter(verdicts["verdict"]).most_common()
-        )
-        answers.append(
-            [f"The claims were judged under {len(results.conventions)} conventions: {counts or 'none applies'}."]
-        )
-    else:
-        for name in results.data:
-            dims = dict.fromkeys([results.dims[0], results.dims[-1]])
-            answers += [sentences(results, standings(results, means, name, dim), compared, name, dim) for dim in dims]
+        counts = Counter(verdicts["verdict"]).most_common()
+        counted = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts)
+        return [[f"The claims were judged under {len(results.conventions)} conventions: {counted or 'none applies'}."]]
+    dims = dict.fromkeys([results.dims[0], results.dims[-1]])
+    return [
+        sentences(results, standings(results, means, name, dim), compared, name, dim)
+        for name in results.data
+        for dim in dims
+    ]
+
+
+def _scores_section(results: Results, means: pd.DataFrame, place: dict[str, str]) -> Part:
     keys = [*results.panel, "noise_dim", "method"]
     others = {f"test_{name}": name.replace("_", " ") for name in results.score_names[1:]}
-    means = means.join(results.trials.groupby(keys)[list(others)].mean(), on=keys) if others else means
-    interval = {"ci_low": "95% from", "ci_high": "to"}
+    if others:
+        means = means.join(results.trials.groupby(keys)[list(others)].mean(), on=keys)
+    title = results.score.title
     direction = "Higher" if results.score.higher_is_better else "Lower"
+    names = place | {"method": "method", "mean": title} | INTERVAL | others | {"n": "splits", "failed": "failed"}
+    table = _listing(f"Mean test {title}. {direction} is better. Click a heading to sort.", means, names)
+    return Part("Scores", [table], _figures(results, "errors"))
+
+
+def _tests_section(results: Results, compared: pd.DataFrame, place: dict[str, str]) -> Part:
+    names = place | {"method_a": "A", "method_b": "B", "difference": "difference"} | INTERVAL
+    names |= {"p_value": "p", "p_holm": "Holm's p", "better": "ahead"}
+    text = (
+        f"The difference is A's {results.score.title} minus B's, on the same test rows. A Holm-adjusted p under 0.05 "
+        "is significant."
+    )
+    return Part("Paired tests", [_listing("Every pair of methods", compared, names)], text=[text])
+
+
+def _claims_section(results: Results, verdicts: pd.DataFrame) -> Part:
+    names = {"claim": "claim", "dataset": "table", "convention": "convention", "verdict": "verdict", "effect": "effect"}
+    text = "Verma & Branson's experimental claims, each judged by a paired interval at the most noise."
+    return Part("Claims", [_listing("Verdicts", verdicts, names | INTERVAL)], _figures(results, "claims"), [text])
+
+
+def _bounds_section(results: Results, place: dict[str, str]) -> Part:
+    text = (
+        "A bound is an upper limit on a loss for new rows. It holds for one split's fit, except with a "
+        f"chance of {results.config['bounds']['delta']:g}. {PAPERS}"
+    )
+    return Part("Bounds", [_bounds(results, place)], _figures(results, "bounds"), [text], STATUSES)
+
+
+def _failures_section(results: Results) -> Part:
     failed = results.trials[results.trials["status"] != "ok"].groupby(["method", "reason"]).size().reset_index(name="n")
-    sections = [
-        {
-            "title": "Scores",
-            "figures": _figures(results, "errors"),
-            "tables": [
-                _listing(
-                    f"Mean test {title}. {direction} is better. Click a heading to sort.",
-                    means,
-                    place
-                    | {"method": "method", "mean": title}
-                    | interval
-                    | others
-                    | {"n": "splits", "failed": "failed"},
-                )
-            ],
-        },
-        {
-            "title": "Paired tests",
-            "text": [
-                f"The difference is A's {title} minus B's, on the same test rows. A Holm-adjusted p under 0.05 is "
-                "significant."
-            ],
-            "tables": [
-                _listing(
-                    "Every pair of methods",
-                    compared,
-                    place
-                    | {"method_a": "A", "method_b": "B", "difference": "difference"}
-                    | interval
-                    | {"p_value": "p", "p_holm": "Holm's p", "better": "ahead"},
-                )
-            ],
-        },
-        {
-            "title": "Claims",
-            "text": ["Verma & Branson's experimental claims, each judged by a paired interval at the most noise."],
-            "figures": _figures(results, "claims"),
-            "tables": [
-                _listing(
-                    "Verdicts",
-                    verdicts,
-                    {
-                        "claim": "claim",
-                        "dataset": "table",
-                        "convention": "convention",
-                        "verdict": "verdict",
-                        "effect": "effect",
-                    }
-                    | interval,
-                )
-            ],
-        },
-        {
-            "title": "Bounds",
-            "text": [
-                "A bound is an upper limit on a loss for new rows. It holds for one split's fit, except with a "
-                f"chance of {results.config['bounds']['delta']:g}. {PAPERS}"
-            ],
-            "terms": STATUSES,
-            "figures": _figures(results, "bounds"),
-            "tables": [_bounds(results, place)],
-        },
-        {
-            "title": "Kept columns",
-            "figures": _figures(results, "columns", "matrices"),
-            "tables": [_columns(results, place)],
-        },
-        {"title": "Confusion matrices", "tables": _confusions(results)},
-        {"title": "How the table was read", "tables": [_reading(results, name) for name in results.data]},
-        {
-            "title": "Failures and warnings",
-            "text": warning_lines(results) or (["No trial failed or warned."] if failed.empty else []),
-            "tables": [_listing("Failed trials", failed, {"method": "method", "n": "trials", "reason": "reason"})],
-            "always": True,
-        },
-    ]
-    cautions = [text for data in results.data.values() for text in data["warnings"] if "too good" in text]
-    return {"answers": answers, "cautions": cautions, "sections": sections}
+    text = warning_lines(results)
+    if failed.empty and not text:
+        text = ["No trial failed or warned."]
+    table = _listing("Failed trials", failed, {"method": "method", "n": "trials", "reason": "reason"})
+    return Part("Failures and warnings", [table], text=text, always=True)
 
 
 def _bounds(results: Results, place: dict[str, str]) -> Listing | None:

@@ -34,6 +34,9 @@ class Results:
             self.data: dict[str, dict[str, Any]] = (
                 {} if self.study else {table["name"]: table for table in self.manifest["data"]}
             )
+            for data in self.data.values():
+                if "cautions" not in data:  # the folders of version 0.1.0 have only the sentences
+                    data["cautions"] = [text for text in data["warnings"] if "too good" in text]
             self.conventions: list[str] = [] if self.study else self.manifest["conventions"]
             self.n_splits: int = 0 if self.study else self.manifest["n_splits"]
             self.score_names: list[str] = ["error"] if self.study else self.manifest["scores"]

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from robml.config.sections import MAX_TRIALS, BaseConfig
 from robml.errors import InputError
-from robml.experiment.config.sections import MAX_TRIALS, BaseConfig
 from robml.experiment.execution.tasks import Failure, Finished, Setup, Task, TaskOutput
-from robml.experiment.identity import code_version
 from robml.folder import Row
 from robml.numerics.seeds import digest
+from robml.versions import code_version
 
 
 class Study(BaseConfig):

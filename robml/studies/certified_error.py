@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 from robml import bounds
 from robml.certificate.moves import knn_radius
+from robml.config.sections import Repeats
 from robml.datasets.keys import open_table
-from robml.experiment.config.sections import Chance, Distinct, Repeats
-from robml.experiment.trial import Draw, draw_parts
+from robml.fitting.split import Draw, draw_parts
 from robml.folder import Row
 from robml.learners.euclidean import Euclidean
 from robml.learners.lmnn import LMNN
@@ -21,6 +21,7 @@ from robml.learners.pair import PairMetric
 from robml.learners.worst_case import WorstCaseMetric
 from robml.numerics.knn import NearestNeighbors
 from robml.studies.base import Study
+from robml.validation import Chance, Distinct
 
 CASE = ["dataset", "method", "radius"]
 

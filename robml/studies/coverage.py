@@ -16,10 +16,10 @@ from robml.certificate.evidence import Ball, Evidence
 from robml.certificate.progressive import ProgressiveClassifier
 from robml.certificate.quantities import BoundSettings
 from robml.certificate.rules import RULES, bound_rows
-from robml.certificate.space import space_of
+from robml.config.sections import Repeats
 from robml.evaluation.splitters import Rows
-from robml.experiment.config.sections import Chance, Distinct, Repeats
 from robml.folder import Row
+from robml.learners.adapter import embedding_of
 from robml.learners.clipped import ClippedMetric
 from robml.learners.euclidean import Euclidean
 from robml.learners.itml import ITML
@@ -32,6 +32,7 @@ from robml.numerics.knn import NearestNeighbors
 from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
 from robml.studies.gaussians import two_gaussians
+from robml.validation import Chance, Distinct
 
 Size = Annotated[int, Field(ge=12, le=20_000)]
 # The bounds that need a learner of their own. The capped ClippedMetric meets all the others.
@@ -114,10 +115,10 @@ class Coverage(Study):
     def _against_truth(
         self, name: str, learner: Any, train: Rows, test: Rows, population: Rows, names: list[str]
     ) -> Iterator[Row]:
-        space = space_of(learner, train.X)
+        space = embedding_of(learner, train.X)
         assert space is not None
         offer = learner.offer()
-        neighbors = NearestNeighbors(space.embed(train.X), train.y, 3)
+        neighbors = NearestNeighbors(space(train.X), train.y, 3)
         prototypes = fit_prototypes(offer, *train, self.delta) if offer.selected is not None else None
         common = Evidence(
             offer=offer,
@@ -134,7 +135,7 @@ class Coverage(Study):
                 replace(
                     common,
                     test=held,
-                    test_wrong=neighbors.predict(space.embed(held.X)) != held.y,
+                    test_wrong=neighbors.predict(space(held.X)) != held.y,
                     test_is_population=held is population,
                 ),
                 names,

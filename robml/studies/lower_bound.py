@@ -9,11 +9,12 @@ import pandas as pd
 from pydantic import AfterValidator, Field
 
 from robml.bounds import lower_bound, simplex_risk
-from robml.experiment.config.sections import Chance, Distinct, Repeats
+from robml.config.sections import Repeats
 from robml.folder import Row
 from robml.numerics import Array
 from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
+from robml.validation import Chance, Distinct
 
 
 def _odd(features: int) -> int:

@@ -17,15 +17,16 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from robml.config.sections import Repeats
 from robml.evaluation.intervals import corrected_t
 from robml.evaluation.splitters import Rows
-from robml.experiment.config.sections import Chance, Distinct, Positive, Repeats
 from robml.folder import Row
 from robml.learners.lmnn import LMNN
 from robml.learners.sparse import SparseMetric
 from robml.numerics.knn import NearestNeighbors
 from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
+from robml.validation import Chance, Distinct, Positive
 
 SEPARATION = 2.0  # the class means are at ± this, in one column; every column has unit variance within a class
 VALIDATION_ROWS = 200

@@ -9,12 +9,13 @@ import scipy.stats
 from pydantic import Field
 
 from robml.certificate.quantities import BoundSettings, Points
-from robml.experiment.config.sections import Distinct, Repeats
+from robml.config.sections import Repeats
 from robml.folder import Row
 from robml.learners.clipped import ClippedMetric
 from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
 from robml.studies.gaussians import estimated_risk, two_gaussians
+from robml.validation import Distinct
 
 CASE = ["noise", "cap", "features", "rows"]
 # The exponents of Verma & Branson's Theorem 1, and of their Lemma 5.

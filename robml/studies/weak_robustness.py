@@ -8,14 +8,15 @@ import pandas as pd
 from pydantic import Field
 
 from robml.certificate.quantities import BoundSettings, Points
+from robml.config.sections import Repeats
 from robml.evaluation.splitters import Rows
-from robml.experiment.config.sections import Distinct, Repeats
 from robml.folder import Row
 from robml.learners.pair import PairMetric
 from robml.numerics.ordering import row_keys
 from robml.numerics.seeds import rng_for
 from robml.studies.base import Study
 from robml.studies.gaussians import estimated_risk, two_gaussians
+from robml.validation import Distinct
 
 MAX_ROWS = 20_000
 FRESH_ROWS = 20_000

@@ -20,6 +20,7 @@ from robml.certificate import quantities
 
 RNG = np.random.default_rng(0)
 ORDER = RNG.permutation(150)
+del RNG  # a test draws from a generator of its own
 X, Y = IRIS[0][ORDER], IRIS[1][ORDER]
 
 
@@ -30,7 +31,8 @@ def certified(estimator, X, y, cut=100, **options):
 
 
 def test_test_rows_refute_a_bound_that_paid_for_no_earlier_fit():
-    noise, y = RNG.normal(size=(300, 120)), RNG.integers(2, size=300)
+    rng = np.random.default_rng(0)
+    noise, y = rng.normal(size=(300, 120)), rng.integers(2, size=300)
     mapped = robml.LMNN().fit(noise[:100], y[:100]).transform(noise)
     table = certified(robml.PrototypeClassifier(), mapped, y)
     assert table.loc["compression", "value"] < 0.3 < table.loc["compression", "test"]
@@ -44,7 +46,8 @@ def test_test_rows_refute_a_bound_that_paid_for_no_earlier_fit():
 
 
 def test_nothing_is_informative_on_noise():
-    noise, y = RNG.normal(size=(1200, 3)), RNG.random(1200) < 0.12
+    rng = np.random.default_rng(0)
+    noise, y = rng.normal(size=(1200, 3)), rng.random(1200) < 0.12
     for estimator in (DummyClassifier(), robml.Euclidean()):
         table = certified(estimator, noise, y, cut=600)
         assert "informative" not in set(table["status"])
@@ -113,9 +116,10 @@ def test_progressive_returns_the_classifier_that_it_certifies():
 
 
 def test_shift_covers_the_worst_target():
+    rng = np.random.default_rng(0)
     source, wrong = np.full(50, 0.02), np.arange(50) < 5
     for _ in range(50):
-        ratios = np.minimum(RNG.uniform(0.5, 2, 50) + wrong, 3)
+        ratios = np.minimum(rng.uniform(0.5, 2, 50) + wrong, 3)
         target = source * ratios / (source @ ratios)
         error = target @ np.where(wrong, 1, 0.1)  # a tenth of the right labels turn wrong
         assert error <= bounds.shift(certificate=0.1, density_ratio=(target / source).max(), label_shift=0.1).value
@@ -155,7 +159,8 @@ def test_certify_leaves_the_callers_arrays_alone():
 
 
 def test_a_pipeline_with_an_imputer():
-    gappy = pd.DataFrame(X).mask(RNG.random(X.shape) < 0.05)
+    rng = np.random.default_rng(0)
+    gappy = pd.DataFrame(X).mask(rng.random(X.shape) < 0.05)
     table = certified(make_pipeline(SimpleImputer(), robml.LMNN()), gappy, Y)
     assert table.loc[["holdout_knn", "srm_empirical"], "status"].tolist() == ["informative", "assumption_unmet"]
 

@@ -8,17 +8,19 @@ from sklearn import metrics
 from robml.evaluation.intervals import as_share, bootstrap_t, corrected_t
 from robml.evaluation.scores import SCORES, Answers, precisions_at_r
 from robml.evaluation.splitters import Splitter, inner_folds
+from robml.numerics.row_info import RowInfo
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(3, size=120)
 GROUPS = RNG.permutation(np.arange(120) % 20)
 TIMES = RNG.integers(40, size=120).astype(float)
+del RNG  # a test draws from a generator of its own
 
 
 @pytest.mark.parametrize("groups", [None, GROUPS])
 @pytest.mark.parametrize("stratify", [False, True])
 def test_folds_test_each_row_once_in_each_repeat(groups, stratify):
-    splitter = Splitter(y=Y, groups=groups, folds=7, repeats=2, stratify=stratify)
+    splitter = Splitter(y=Y, info=RowInfo(groups), folds=7, repeats=2, stratify=stratify)
     splits = [splitter.split(number) for number in range(splitter.n_splits)]
     for repeat in (splits[:7], splits[7:]):
         assert sorted(np.concatenate([split.test for split in repeat])) == list(range(120))
@@ -29,24 +31,27 @@ def test_folds_test_each_row_once_in_each_repeat(groups, stratify):
 
 
 def test_later_parts_are_strictly_later_and_hold_only_new_groups():
-    for groups in (None, (TIMES + RNG.integers(3, size=120)).astype(int) // 2):
-        train, validation, test = Splitter(y=Y, times=TIMES, groups=groups, validation=0.2).split(0)
+    rng = np.random.default_rng(0)
+    for groups in (None, (TIMES + rng.integers(3, size=120)).astype(int) // 2):
+        train, validation, test = Splitter(y=Y, info=RowInfo(groups, TIMES), validation=0.2).split(0)
         assert TIMES[train].max() < TIMES[validation].min() <= TIMES[validation].max() < TIMES[test].min()
         assert groups is None or not set(groups[test]) & set(groups[np.r_[train, validation]])
 
 
 def test_inner_folds_respect_groups_and_time():
-    for train, held in inner_folds(Y, GROUPS, None, 3, RNG):
+    rng = np.random.default_rng(0)
+    for train, held in inner_folds(Y, RowInfo(GROUPS), 3, rng):
         assert not set(GROUPS[train]) & set(GROUPS[held])
-    folds = inner_folds(Y, None, TIMES, 3, RNG)
+    folds = inner_folds(Y, RowInfo(times=TIMES), 3, rng)
     assert len(folds) == 3
     assert all(TIMES[train].max() < TIMES[held].min() for train, held in folds)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_scores_match_scikit_learn(n_classes):
+    rng = np.random.default_rng(0)
     y = np.arange(60) % n_classes
-    votes = RNG.multinomial(3, np.ones(n_classes) / n_classes, 60) / 3
+    votes = rng.multinomial(3, np.ones(n_classes) / n_classes, 60) / 3
     answers = Answers(votes.argmax(axis=1), votes)
     expected = {
         "error": metrics.zero_one_loss(y, answers.predictions),
@@ -62,7 +67,8 @@ def test_scores_match_scikit_learn(n_classes):
 
 
 def test_map_at_r_by_its_definition():
-    points, y = RNG.normal(size=(700, 2)), np.append(RNG.integers(4, size=699), 4)
+    rng = np.random.default_rng(0)
+    points, y = rng.normal(size=(700, 2)), np.append(rng.integers(4, size=699), 4)
     found = precisions_at_r(points, y)
     for i in (0, 600):
         r = np.sum(y == y[i]) - 1
@@ -74,11 +80,11 @@ def test_map_at_r_by_its_definition():
 KINDS = {
     "random": {"repeats": 15},
     "folds": {"folds": 5, "repeats": 2},
-    "groups": {"repeats": 15, "groups": np.arange(200) // 5},
-    "grouped folds": {"folds": 5, "groups": np.arange(200) // 5},
+    "groups": {"repeats": 15, "info": RowInfo(groups=np.arange(200) // 5)},
+    "grouped folds": {"folds": 5, "info": RowInfo(groups=np.arange(200) // 5)},
     "test file": {"n_fixed_test": 60},
-    "grouped test file": {"n_fixed_test": 100, "groups": np.arange(200) // 5},
-    "time": {"times": np.arange(200.0), "test": 0.5},
+    "grouped test file": {"n_fixed_test": 100, "info": RowInfo(groups=np.arange(200) // 5)},
+    "time": {"info": RowInfo(times=np.arange(200.0)), "test": 0.5},
 }
 
 
@@ -90,7 +96,7 @@ def test_intervals_and_tests_cover_the_truth(kind):
     for seed in range(200):
         y = rng.integers(2, size=200)
         noise = rng.normal(size=(2, 205))
-        if "groups" in KINDS[kind]:
+        if "group" in kind:
             y = np.repeat(y[:40], 5)
             noise = 0.8 * np.repeat(rng.normal(size=(2, 41)), 5, axis=1) + 0.6 * noise
         elif kind == "time":

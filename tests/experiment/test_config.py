@@ -6,8 +6,8 @@ from support import ROOT, invoke
 
 from robml import InputError
 from robml.api import make_plan
-from robml.experiment.config.loading import parse_yaml
-from robml.shipped import shipped_configs
+from robml.bundled import bundled_configs
+from robml.config.loading import parse_yaml
 
 METHODS = "methods: [{algorithm: lmnn}]\n"
 BASE = "dataset: iris\n" + METHODS
@@ -167,8 +167,8 @@ def test_dry_run_counts_trials_and_fits(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("name", shipped_configs())
-def test_shipped_configs_are_valid_and_have_a_smoke_run(name):
+@pytest.mark.parametrize("name", bundled_configs())
+def test_bundled_configs_are_valid_and_have_a_smoke_run(name):
     assert make_plan(name).config.name == name
     assert name in yaml.safe_load((ROOT / "tests" / "smoke.yaml").read_text())
 

@@ -15,9 +15,9 @@ from support import ROBML, ROOT, invoke, run_here, write_config
 import robml
 from robml.api import make_plan
 from robml.errors import FontWarning
-from robml.experiment.identity import hash_of_files
 from robml.numerics import memory
 from robml.report.figures import style
+from robml.versions import hash_of_files
 
 SMALL = {"dataset": "wine", "splits": {"repeats": 2}, "methods": ["identity"], "bounds": False}
 PLAIN = """
@@ -192,7 +192,7 @@ SCRIPTS = {
     "metric-learn without stable_cumsum, imported late": """
 from sklearn.utils import extmath
 vars(extmath).pop("stable_cumsum", None)
-import robml.experiment.classes, sys
+import robml.fitting.classes, sys
 assert "metric_learn" not in sys.modules
 import metric_learn
 from sklearn.datasets import load_iris

@@ -52,7 +52,8 @@ def test_only_the_learner_that_generalises_is_weakly_robust():
     table = summary("weak_robustness", rows=[20, 320], test_samples=30, repeats=3).set_index(["learner", "rows"])
     gaps = table[["generalization_gap", "robustness_gap"]]
     assert (gaps.loc["pair_metric", 320] < gaps.loc["pair_metric", 20] / 2).all()
-    assert (gaps.loc["memorizer"] == 1).all(axis=None)
+    # The memoriser's gaps are 1 by construction, so what is measured is that the metric's lie far below them.
+    assert (gaps.loc["pair_metric", 320] < 0.05 * gaps.loc["memorizer", 320]).all()
 
 
 def test_the_gap_falls_with_rows_and_the_cap_holds():

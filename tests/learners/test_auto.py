@@ -11,12 +11,13 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import IRIS, WINE, blobs, knn, numerical_gradient, odd_rows, patients, with_noise
 
 import robml
-from robml.learners import head_fitting, mixture, scalable
-from robml.learners.gradient_outer_product import outer_product
-from robml.learners.importance import column_importances
-from robml.learners.neighborhood import NeighborhoodLoss
-
-RNG = np.random.default_rng(0)
+from robml.learners import scalable
+from robml.learners.auto import mixture
+from robml.learners.auto.gradient_outer_product import outer_product
+from robml.learners.heads import kernel_ridge
+from robml.learners.inputs.sample import prepare
+from robml.learners.solvers.neighborhood import NeighborhoodLoss
+from robml.numerics.importance import column_importances
 
 
 @pytest.mark.parametrize("normalize", [False, True])
@@ -36,7 +37,8 @@ def test_the_gradient_of_the_neighbourhood_loss(normalize, numeric):
 
 @pytest.mark.parametrize("outputs", [1, 9])
 def test_the_outer_product_is_that_of_the_kernel_fits_gradients(outputs):
-    Z, Y = RNG.normal(size=(20, 3)), RNG.normal(size=(20, outputs))
+    rng = np.random.default_rng(0)
+    Z, Y = rng.normal(size=(20, 3)), rng.normal(size=(20, outputs))
     lengths = np.linalg.norm(Z[:, None] - Z, axis=2)
     width = 2 * np.sqrt(np.median(lengths[lengths > 0] ** 2))
     alpha = np.linalg.solve(np.exp(-lengths / width) + 0.01 * np.eye(20), Y)
@@ -65,7 +67,7 @@ def test_the_head_sees_the_columns_that_the_metric_flattens():
 def test_it_leaves_the_sum_among_noise_and_names_the_columns():
     frame, y = load_wine(return_X_y=True, as_frame=True)
     plain = robml.AutoMetric().fit(frame, y)
-    assert (plain.choice_, len(plain.parts_), sum(plain.parts_.values())) == ("sum", 5, pytest.approx(1))
+    assert (plain.choice_, set(plain.parts_)) == ("sum", {"gradients", "nca", "sparse", "discriminant", "lmnn"})
     assert (set(plain.importances_), sum(plain.importances_.values())) == (set(frame), pytest.approx(1))
     noisy = robml.AutoMetric()
     assert np.mean(odd_rows(noisy, with_noise(IRIS[0], 300), IRIS[1]) != IRIS[1][1::2]) < 0.1
@@ -141,17 +143,18 @@ def test_the_kernel_head_is_kernel_ridge(monkeypatch):
     K = np.exp(-lengths if head.kernel == "laplace" else -(lengths**2) / 2)
     peer = KernelRidge(head.ridge, kernel="precomputed").fit(K[:150], y[:150] - y[:150].mean())
     np.testing.assert_allclose(fitted.predict(X[150:]), peer.predict(K[150:]) + y[:150].mean(), rtol=1e-4)
-    monkeypatch.setattr(head_fitting, "EXACT_ROWS", 100)
-    monkeypatch.setattr(head_fitting, "NYSTROM_CENTERS", 80)
-    nystrom = robml.MetricRegressor(PCA()).fit(X[:150], y[:150])
+    monkeypatch.setattr(kernel_ridge, "EXACT_ROWS", 100)
+    monkeypatch.setattr(kernel_ridge, "NYSTROM_CENTERS", 80)
+    nystrom = robml.MetricRegressor(PCA(), "kernel").fit(X[:150], y[:150])
     assert len(nystrom.head_.centers) == 80
     assert nystrom.score(X[150:], y[150:]) > 0.8
 
 
 @pytest.mark.parametrize("head", ["kernel", "knn"])
 def test_probabilities_are_calibrated_even_where_the_metric_overfits(head):
+    rng = np.random.default_rng(0)
     y = np.arange(2300) % 2
-    X = RNG.normal(size=(2300, 40))
+    X = rng.normal(size=(2300, 40))
     X[:, 0] += 1.5 * y
     chances = robml.MetricClassifier(head=head).fit(X[:300], y[:300]).predict_proba(X[300:])
     assert chances.max(axis=1).mean() == pytest.approx(np.mean(chances.argmax(axis=1) == y[300:]), abs=0.05)
@@ -159,8 +162,9 @@ def test_probabilities_are_calibrated_even_where_the_metric_overfits(head):
 
 
 def test_class_weights_favour_a_rare_class():
+    rng = np.random.default_rng(0)
     y = np.arange(1200) % 10 == 0
-    X = RNG.normal(size=(1200, 3)) + 0.8 * y[:, None]
+    X = rng.normal(size=(1200, 3)) + 0.8 * y[:, None]
     plain, weighted = (
         robml.MetricClassifier(class_weight=weight).fit(X[:600], y[:600]).predict(X[600:])
         for weight in (None, "balanced")
@@ -207,11 +211,18 @@ def test_minibatches_do_not_depend_on_threads_or_class_names(long, monkeypatch):
 
 @pytest.mark.parametrize("learner", [robml.NCA, robml.AutoMetric])
 def test_sparse_rows_stay_sparse(learner, monkeypatch):
+    rng = np.random.default_rng(0)
     y = np.arange(900) % 5
-    columns = np.hstack([RNG.integers(100, 5000, size=(900, 30)), 20 * y[:, None] + RNG.integers(20, size=(900, 3))])
+    columns = np.hstack([rng.integers(100, 5000, size=(900, 30)), 20 * y[:, None] + rng.integers(20, size=(900, 3))])
     X = scipy.sparse.csr_array((np.ones(columns.size), columns.ravel(), np.arange(901) * 33), (900, 5000))
+    toarray = scipy.sparse.csr_array.toarray
+
+    def only_if_small(self, *arguments, **keywords):
+        assert self.shape[0] * self.shape[1] < 100_000
+        return toarray(self, *arguments, **keywords)
+
+    monkeypatch.setattr(scipy.sparse.csr_array, "toarray", only_if_small)
     fitted = learner(n_components=8).fit(X[:600], y[:600])
-    monkeypatch.setattr(scipy.sparse.csr_array, "toarray", None)
     assert np.mean(knn(fitted, X[:600], y[:600], X[600:]) != y[600:]) < 0.15
 
 
@@ -243,3 +254,27 @@ def test_weights_that_cancel_are_not_importance():
     # The first output is b/2, by two huge weights, and the second is c.
     np.testing.assert_allclose(column_importances(np.array([[-50, 50, 0], [0, 0, 0.2]]), X), [0.1, 0.1, 0.8], atol=0.01)
     np.testing.assert_allclose(column_importances(np.diag([1, 0, 0.4]), X), [0.2, 0, 0.8], atol=0.01)
+
+
+def test_each_part_has_an_equal_share_of_the_variance():
+    classes, codes = np.unique(WINE[1], return_inverse=True)
+    sample = prepare(WINE[0], classes, codes, True, False, None)
+    maps = mixture.stacked(mixture.Ingredients(sample, {}), mixture.CANDIDATES["classification"]["sum"])
+    assert [(sample.X @ L.T).var(axis=0).sum() for L in maps.values()] == pytest.approx([0.2] * 5)
+
+
+def test_a_head_on_over_fifty_thousand_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(54_000, 3))
+    truth = 1 / (1 + np.exp(-3 * X[:, 0]))
+    y = rng.random(len(X)) < truth
+    fitted = robml.MetricClassifier(robml.Euclidean(), "knn").fit(X[:51_000], y[:51_000])
+    assert np.mean(np.abs(fitted.predict_proba(X[51_000:])[:, 1] - truth[51_000:])) < 0.06
+
+
+def test_a_head_on_over_two_hundred_classes():
+    X, y = blobs(1500, 3, classes=250, apart=200)
+    fitted = robml.MetricClassifier(robml.Euclidean(standardize=False)).fit(X[:1250], y[:1250])
+    chances = fitted.predict_proba(X[1250:])
+    assert np.mean(chances.argmax(axis=1) == y[1250:]) > 0.95
+    assert chances.max(axis=1).mean() == pytest.approx(0.98, abs=0.05)

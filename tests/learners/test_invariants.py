@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import IRIS, LEARNERS, WINE, blobs
 
 import robml
-from robml.experiment.classes import import_class
+from robml.fitting.classes import import_class
 from robml.learners.registry import ALGORITHMS
 from robml.numerics import blocks
 
@@ -37,7 +37,7 @@ PAIRS = IRIS[0][np.random.default_rng(0).integers(150, size=(30, 2))]
 
 
 @pytest.mark.parametrize("learner", VARIANTS + KERNELS, ids=repr)
-def test_seed_row_order_and_class_names_do_not_matter(learner):
+def test_a_refit_row_order_and_class_names_change_nothing(learner):
     expected = clone(learner).fit(X, y).pair_distance(PAIRS)
     order, names = np.random.default_rng(1).permutation(len(y)), np.array(["zebra", "ant", "moth"])
     assert expected.max() > 0
@@ -117,3 +117,23 @@ def test_grid_search_with_pandas_output(learner):
 def test_a_bad_argument_is_named(learner, message):
     with pytest.raises(ValueError, match=message):
         learner.fit(X, y)
+
+
+@pytest.mark.parametrize("learner", VARIANTS, ids=repr)
+def test_only_a_learners_own_seed_matters(learner):
+    distances = []
+    for seed in (1, 2):
+        np.random.seed(seed)
+        distances.append(clone(learner).fit(X, y).pair_distance(PAIRS))
+    assert np.array_equal(*distances)
+
+
+@pytest.mark.parametrize("learner", [robml.NetMetric, robml.OnlineMetric])
+def test_another_seed_gives_another_fit(learner):
+    first, again, other = (learner(random_state=seed).fit(X, y).pair_distance(PAIRS) for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+def test_the_invariants_cover_the_registry():
+    assert set(map(import_class, ALGORITHMS)) == {*LEARNERS, robml.Euclidean, robml.PrototypeClassifier}

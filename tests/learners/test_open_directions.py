@@ -5,13 +5,13 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.stats
 from support import IRIS, WINE, blobs
 
 import robml
 from robml.learners.losses.worst_case import extreme_distances, worst_pair_hinge
 from robml.numerics.knn import NearestNeighbors
 
-RNG = np.random.default_rng(0)
 ANGLES = np.linspace(0, 2 * np.pi, 20_000)
 CIRCLE = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
 
@@ -66,7 +66,8 @@ def test_the_radius_by_hand():
 @pytest.mark.parametrize("k", [1, 2, 3, 4])
 @pytest.mark.parametrize("norm", ["l2", "max"])
 def test_no_move_within_the_radius_changes_a_prediction(k, norm):
-    X, y, queries = RNG.integers(8, size=(30, 2)) * 1.0, RNG.integers(3, size=30), RNG.integers(16, size=(40, 2)) / 2
+    rng = np.random.default_rng(0)
+    X, y, queries = rng.integers(8, size=(30, 2)) * 1.0, rng.integers(3, size=30), rng.integers(16, size=(40, 2)) / 2
     L = np.array([[2, 1], [0, 1.0]])
     radii = robml.knn_radius(L.T @ L, X, y, queries, k, norm)
     neighbors = NearestNeighbors(X @ L.T, y, k)
@@ -80,9 +81,10 @@ def test_no_move_within_the_radius_changes_a_prediction(k, norm):
 
 @pytest.mark.parametrize("noise", [0, 0.2])
 def test_the_online_learner_follows_its_rule_and_its_mistake_bound(noise):
-    y = RNG.integers(2, size=600)
-    X = np.column_stack([1.5 * y + RNG.uniform(-0.1, 0.1, 600), RNG.uniform(-0.5, 0.5, 600)])
-    y = np.where(RNG.random(600) < noise, 1 - y, y)
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    X = np.column_stack([1.5 * y + rng.uniform(-0.1, 0.1, 600), rng.uniform(-0.5, 0.5, 600)])
+    y = np.where(rng.random(600) < noise, 1 - y, y)
     M, b, mistakes = np.zeros((2, 2)), 1.0, 0
     gaps, signs = X[::2] - X[1::2], np.where(y[::2] == y[1::2], 1, -1)
     for u, sign in zip(gaps, signs, strict=True):
@@ -100,7 +102,10 @@ def test_the_online_learner_follows_its_rule_and_its_mistake_bound(noise):
             longest=learner.longest_, complexity=2.25, threshold=1.2, total_loss=total
         ).number
     )
-    assert learner.bound_.value == robml.bounds.progressive(300, mistakes).value
+    # The limit q solves kl(mistakes/300 ‖ q) = ln(1/δ)/300.
+    share, limit = mistakes / 300, learner.bound_.value
+    assert limit > share
+    assert scipy.stats.entropy([share, 1 - share], [limit, 1 - limit]) == pytest.approx(np.log(20) / 300)
 
 
 def test_how_a_stream_is_cut_changes_nothing_and_memory_is_constant():

@@ -20,6 +20,7 @@ TRIPLETS = np.array([(a, b, c) for a, b, c, _ in QUADRUPLETS if Y[a] != Y[c]])
 SMALL, LABELS = blobs(24, 3)
 WEIGHTS = RNG.uniform(0.5, 2, 40)
 DRAWN = np.array([RNG.choice(24, 4, replace=False) for _ in range(40)])
+del RNG  # a test draws from a generator of its own
 
 
 def lengths(first, second, M):
@@ -181,8 +182,9 @@ def test_only_disjoint_pairs_of_new_items_are_certified():
 
 
 def test_itml_draws_pairs_of_both_kinds_in_step_with_the_table():
+    rng = np.random.default_rng(0)
     for y, count in ((np.arange(30) // 2, None), (np.arange(30) // 2, 20), (np.arange(1000) < 10, None)):
-        pairs = robml.ITML(n_constraints=count, random_state=1).fit(RNG.normal(size=(len(y), 3)), y).pairs_
+        pairs = robml.ITML(n_constraints=count, random_state=1).fit(rng.normal(size=(len(y), 3)), y).pairs_
         assert 0.15 < np.mean(y[pairs[:, 0]] == y[pairs[:, 1]]) < 0.85
         assert len(pairs) <= 80
     with pytest.raises(ValueError, match="GB of memory"):
@@ -196,7 +198,8 @@ def test_a_pseudo_inverse_is_a_prior():
 
 @pytest.mark.parametrize(("n", "rare"), [(30, 1), (310, 10)])
 def test_a_rare_class_does_not_give_a_metric_of_zero(n, rare):
-    rows = RNG.normal(size=(n, 3))
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(n, 3))
     rows[:rare, 0] = 4.0
     y = np.arange(n) < rare
     M = robml.PairMetric().fit(rows, y).get_mahalanobis_matrix()

@@ -12,9 +12,10 @@ import pytest
 from support import ROOT, invoke, patients, run_here, trees
 
 import robml
-from robml.datasets.formats import delimited
+from robml.formats import delimited
 from robml.learners.registry import ALGORITHMS
-from robml.model import storage
+from robml.model import archive as storage
+from robml.notices import WORDINGS, Code
 
 NEW = trees(40, seed=1)
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -284,8 +285,8 @@ def resealed(members, old, new):
         (lambda members: members | {"model.json": members["model.json"].replace(b"height", b"weight")}, "altered"),
         (lambda members: members | {"arrays/0.npy": members["arrays/0.npy"][:-1] + b"\x01"}, "altered"),
         (
-            lambda members: members | {"model.json": members["model.json"].replace(b'"format": 1', b'"format": 2')},
-            "format 2, newer",
+            lambda members: members | {"model.json": members["model.json"].replace(b'"format": 2', b'"format": 3')},
+            "format 3, newer",
         ),
         (lambda members: members | {"arrays/0.npy": bytes(50_000_000)}, "claims to unpack"),
         (lambda members: {"a.txt": b"x"}, "not a robml model"),
@@ -319,11 +320,19 @@ def test_a_failed_save_keeps_the_old_file(fitted, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "tests" / "fixtures" / "model_1").glob("*.robml")), ids=lambda path: path.stem
 )
-def test_a_model_of_format_1_opens_whole(path):
+def test_a_model_of_format_1_opens_whole(path, tmp_path):
     model = robml.load(path)
     expected = json.loads(path.with_suffix(".json").read_text())
     np.testing.assert_allclose(model.transform(path.with_name("new.csv")), expected["points"], atol=1e-8)
     assert model.scores == expected["scores"]
+    if recorded := json.loads(path.with_name("probabilities.json").read_text()).get(path.stem):
+        assert model.classes_.tolist() == recorded["classes"]
+        np.testing.assert_allclose(model.predict_proba(path.with_name("new.csv")), recorded["probabilities"], atol=1e-8)
+    with zipfile.ZipFile(path) as file:
+        stored = storage._rebuild(json.loads(file.read("model.json"))["model"]["about"], {}, {}, [])
+    assert json.dumps(model.about, sort_keys=True) == json.dumps(stored, sort_keys=True)
+    model.save(tmp_path / "again.robml")
+    assert repr(robml.load(tmp_path / "again.robml")) == repr(model)
     if "predictions" in expected:
         assert model.predict(path.with_name("new.csv")).tolist() == pytest.approx(expected["predictions"])
 
@@ -342,3 +351,23 @@ def test_predict_loads_neither_a_compiler_nor_scikit_learn(fitted, tmp_path):
         tmp_path / "p.csv",
     ]
     assert subprocess.check_output(line, text=True).endswith("set()\n")
+
+
+def test_fit_loads_no_experiment_and_installs_no_import_hook():
+    code = "import sys, robml; robml.fit('iris', method='identity'); "
+    code += "print([m for m in sys.modules if m.startswith(('robml.experiment', 'robml.learners.peers'))])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_rewording_a_notice_changes_no_behaviour(monkeypatch):
+    monkeypatch.setitem(WORDINGS, Code.REPEATING_ID, WORDINGS[Code.REPEATING_ID]._replace(sentence="beware"))
+    with pytest.warns(UserWarning, match="beware"):
+        model = robml.fit(patients(), method="identity")
+    assert Code.REPEATING_ID in model.assessment.notices
+    assert model.certificate["status"].item() == "assumption_unmet"
+
+
+def test_the_assessment_holds_each_held_out_answer(fitted):
+    model = robml.load(fitted[0])
+    held = model.assessment.held_out
+    assert (len(held.labels), np.mean(held.predictions != held.labels)) == (24, model.scores["error"])

@@ -8,8 +8,8 @@ import pytest
 from support import command, invoke
 
 from robml.bounds import BOUNDS
+from robml.bundled import bundled_configs
 from robml.learners.registry import ALGORITHMS
-from robml.shipped import shipped_configs
 
 MESSY = "no;id;größe;hue\n" + "".join(
     f"{'ab'[i % 2]};{i};{'?' if i == 3 else f'{i % 2},{i % 7}'};{'xyz'[i % 3]}\n" for i in range(40)
@@ -48,7 +48,7 @@ def test_init_writes_a_config_that_runs(tmp_path, arguments, name):
 
 def test_list_shows_everything():
     output = invoke("list").output
-    for name in (*ALGORITHMS, *BOUNDS, *shipped_configs(), "wishart_unit", "Eq. 9"):
+    for name in (*ALGORITHMS, *BOUNDS, *bundled_configs(), "wishart_unit", "Eq. 9"):
         assert name in output
 
 

@@ -17,12 +17,12 @@ from hypothesis import strategies as st
 
 import robml
 from robml import InputError
-from robml.datasets import source
-from robml.datasets.formats import delimited
 from robml.datasets.keys import open_table
+from robml.formats import delimited, source
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(1, 9, (24, 3)).round(2) * (RNG.random((24, 3)) < 0.85)
+del RNG  # a test draws from a generator of its own
 LABELS = ["oak", "elm"] * 12
 NAMES = ["height", "girth", "shade"]
 FRAME = pd.DataFrame(X, columns=NAMES).assign(tree=LABELS)
@@ -180,8 +180,9 @@ def test_labels_keep_their_spelling(read, labels):
 
 
 def test_many_whole_classes_are_classes(read):
+    rng = np.random.default_rng(0)
     assert (
-        read(pd.DataFrame({"x": RNG.random(2000), "y": np.arange(2000) % 500}).to_csv(index=False)).y.nunique() == 500
+        read(pd.DataFrame({"x": rng.random(2000), "y": np.arange(2000) % 500}).to_csv(index=False)).y.nunique() == 500
     )
 
 
@@ -206,7 +207,7 @@ def test_tabs_beside_labels_with_spaces(read):
 
 def test_mixed_codes_are_text(read):
     table = read(with_column([f"NW/{i}" if i % 5 == 0 else str(3100 + i % 17) for i in range(24)]).to_csv(index=False))
-    assert "mixes numbers and codes" in " ".join(table.notes)
+    assert "mixes numbers and codes" in " ".join(table.notices.notes)
 
 
 def test_a_declared_value_is_not_missing(read):
@@ -233,14 +234,15 @@ def test_merged_labels_hold_for_their_rows_and_a_sheet_may_be_named_like_a_numbe
 
 def test_thousands_in_a_semicolon_file_are_pointed_out(read):
     content = lines("size;y", *(f"{('1.234', '992', '2.500')[i % 3]};{'ab'[i % 2]}" for i in range(24)))
-    assert "`decimal" in read(content).warnings[0]
+    assert "`decimal" in read(content).notices.warnings[0]
     assert read(content, decimal=",").X["size"].max() == 2500
 
 
 def test_warnings_of_one_kind_are_one_line(read):
-    genes = pd.DataFrame(RNG.random((30, 40)) + 1000 * np.eye(30, 40)).add_prefix("g").assign(y=["a", "b"] * 15)
-    (warning,) = read(genes.to_csv(index=False)).warnings
-    assert "26 more columns" in warning
+    rng = np.random.default_rng(0)
+    genes = pd.DataFrame(rng.random((30, 40)) + 1000 * np.eye(30, 40)).add_prefix("g").assign(y=["a", "b"] * 15)
+    (warning,) = read(genes.to_csv(index=False)).notices.warnings
+    assert "and 26 more" in warning
 
 
 @pytest.mark.parametrize(
@@ -331,10 +333,11 @@ def test_the_quick_and_the_slow_path_agree(read, mark, title, end, cells, extra)
 
 @pytest.mark.parametrize(("n", "p", "mark"), [(300, 4, ","), (300, 4, " "), (40, 1500, ",")])
 def test_a_title_and_missing_cells_keep_the_quick_path(read, monkeypatch, n, p, mark):
+    rng = np.random.default_rng(0)
     frame = (
-        pd.DataFrame(RNG.normal(size=(n, p)))
+        pd.DataFrame(rng.normal(size=(n, p)))
         .add_prefix("x")
-        .mask(RNG.random((n, p)) < 0.1)
+        .mask(rng.random((n, p)) < 0.1)
         .assign(y=["a", "b"] * (n // 2))
     )
     monkeypatch.setattr(delimited, "read_slowly", None)

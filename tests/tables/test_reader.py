@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris, load_wine
 
 from robml import InputError
-from robml.datasets import source
 from robml.datasets.keys import open_table
+from robml.formats import source
 
 NAMES = ["größe", "width", "colour", "kind"]
 ROWS = [[f"{1.5 + 0.25 * i:.2f}", f"{-0.5 * (i % 7):.1f}", ("red", "blé")[i % 2], "abc"[i % 3]] for i in range(18)]
@@ -103,11 +103,11 @@ def test_every_form_gives_the_same_table(read, form):
 
 
 @pytest.mark.parametrize(("name", "loader"), [("iris", load_iris), ("wine", load_wine)])
-def test_shipped_tables_match_scikit_learn(name, loader):
+def test_bundled_tables_match_scikit_learn(name, loader):
     dataset, (X, y) = open_table({"path": name}), loader(return_X_y=True)
     assert np.array_equal(dataset.X, X)
     assert np.array_equal(dataset.y, y)
-    assert not dataset.remarks()
+    assert not dataset.notices.lines
 
 
 def test_ionosphere():
@@ -136,12 +136,12 @@ def test_a_table_of_words_keeps_its_first_row(read, header):
 def test_missing_cells_are_counted(read, cell, options):
     dataset = read(edited(0, 0, cell), **options)
     assert np.argwhere(np.isnan(dataset.X)).tolist() == [[0, 0]]
-    assert "1 missing cells" in dataset.notes[0]
+    assert "1 missing cells" in dataset.notices.notes[0]
 
 
 def test_rows_with_no_label_are_counted(read):
     dataset = read(edited(3, 3, "?"))
-    assert (len(dataset.y), dataset.warnings) == (17, ["rows with no label are left out: 1 (line 5)"])
+    assert (len(dataset.y), dataset.notices.warnings) == (17, ["rows with no label are left out: 1 (line 5)"])
     assert "NA" in read(edited(3, 3, "NA"), not_missing="NA").classes
 
 
@@ -152,7 +152,7 @@ def test_ids_are_left_out_unless_asked_for(read, ids):
     content = text([[str(name), *row] for name, row in zip(ids, ROWS, strict=True)], header=False)
     dataset = read(content)
     assert np.array_equal(dataset.X, EXPECTED)
-    assert "'column 0' is left out" in dataset.notes[0]
+    assert "'column 0' is left out" in dataset.notices.notes[0]
     assert read(content, features=[0, 1]).columns == ["column 0", "column 1"]
     assert len(read(content, drop=[]).columns) == 4
     assert read(content, drop=[2]).columns == ["column 1", "column 3"]
@@ -172,7 +172,7 @@ def test_ids_are_left_out_unless_asked_for(read, ids):
     ids=lambda value: value[:25],
 )
 def test_warnings(read, content, warning):
-    assert warning in "\n".join(read(content).warnings)
+    assert warning in "\n".join(read(content).notices.warnings)
 
 
 @pytest.mark.parametrize(

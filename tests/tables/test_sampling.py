@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from robml.datasets.columns import Feature
 from robml.datasets.encoder import Encoder
 from robml.datasets.keys import open_table
+from robml.datasets.kinds.base import Feature
 from robml.datasets.noise import NOISES
-from robml.experiment.trial import Draw, draw_parts
+from robml.fitting.split import Draw, draw_parts
 
 IRIS = open_table({"path": "iris"})
 DRAW = Draw(noise_dim=10, kind="wishart")
@@ -18,7 +18,10 @@ DRAW = Draw(noise_dim=10, kind="wishart")
 
 def test_only_training_rows_fill_and_encode():
     X = np.array([[1, 0], [2, 1], [9, 1], [np.nan, np.nan], [1000, 2], [np.nan, 2], [1000, 2]])
-    features = [Feature(name="size", position=0), Feature(name="hue", position=1, levels=["red", "blue", "new"])]
+    features = [
+        Feature(name="size", position=0),
+        Feature(name="hue", position=1, kind="category", levels=["red", "blue", "new"]),
+    ]
     encoder = Encoder.fit(X, features, np.arange(4))
     encoded, names = encoder.transform(X), encoder.names
     assert names == ["size", "hue=blue", "hue=red"]

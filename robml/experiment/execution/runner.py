@@ -15,7 +15,6 @@ from robml.experiment.execution.cluster import run_on_cluster
 from robml.experiment.execution.store import Store
 from robml.experiment.execution.tasks import Failure, Finished, Plan, Task
 from robml.experiment.execution.workers import run_locally
-from robml.experiment.identity import versions
 from robml.folder import (
     FIGURE_NAME,
     FORMAT,
@@ -30,6 +29,7 @@ from robml.folder import (
 )
 from robml.numerics.seeds import plain
 from robml.ownership import is_ours, refuse_foreign, remove_if_ours
+from robml.versions import versions
 
 
 @dataclass(frozen=True)

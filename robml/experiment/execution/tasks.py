@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from robml.experiment.config.sections import BaseConfig
+from robml.config.sections import BaseConfig
 from robml.folder import Row
 
 TaskOutput = dict[str, Any]

@@ -26,8 +26,8 @@ from joblib import cpu_count
 import robml
 from robml.errors import RunError
 from robml.experiment.execution.tasks import Failure, Finished, Setup, Task, TaskOutput
-from robml.experiment.identity import code_version
 from robml.numerics.threads import THREADS_VARIABLE
+from robml.versions import code_version
 
 MAPPED_BYTES = 8_000_000
 _THREAD_VARIABLES = (

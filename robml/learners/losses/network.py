@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robml.learners.losses.tuples import hinge
+from robml.learners.losses.tuple_loss import hinge
 from robml.numerics import Array
 
 

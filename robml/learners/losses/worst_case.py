@@ -17,7 +17,7 @@ J. J. Moré and D. C. Sorensen. Computing a trust region step. SIAM Journal on S
 import numpy as np
 
 from robml.learners.losses.base import Evaluation, exact_value, total
-from robml.learners.losses.tuples import hinge
+from robml.learners.losses.tuple_loss import hinge
 from robml.numerics import Array
 from robml.numerics.compiled import compiled
 from robml.numerics.threads import map_in_order

@@ -10,7 +10,7 @@ from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import factored_objective, preconditioner, squared_frobenius
 from robml.learners.solvers.projected import OBJECTIVE_FLOOR, minimize_in_stages, onto_spectral_box
 from robml.learners.solvers.solution import Solution
-from robml.learners.span import Span, factor, scale_free_factor
+from robml.learners.solvers.span import Span, factor, scale_free_factor
 from robml.numerics import Array
 
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robml.learners.losses.base import Loss, exact_value
-from robml.learners.penalties import Norm
+from robml.learners.losses.penalties import Norm
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import Penalty, factored_objective, trim
 from robml.learners.solvers.pruning import prune

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.optimize
 
 from robml.learners.losses.base import Loss, exact_value
-from robml.learners.relevance import ExtendedBIC
+from robml.learners.solvers.relevance import ExtendedBIC
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from robml.learners.losses.base import Loss
-from robml.learners.span import Span
+from robml.learners.solvers.span import Span
 from robml.numerics import Array
 from robml.numerics.blocks import squared_norms
 

@@ -28,8 +28,9 @@ from robml.learners.solvers.factored import (
     trim,
 )
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import Span, squared_singular_values
+from robml.learners.solvers.span import Span
 from robml.numerics import Array
+from robml.predictors.embedding import squared_singular_values
 
 # Progress is relative to the objective plus this, as the optimum is 0 where every margin can be met.
 OBJECTIVE_FLOOR = 0.1

@@ -19,7 +19,7 @@ import scipy.optimize
 
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import factor
+from robml.learners.solvers.span import factor
 from robml.numerics import Array
 from robml.numerics.compiled import compiled, inlined
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from robml.learners.progress import tell
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
 from robml.numerics.threads import map_in_order
+from robml.progress import log
 
 # A step sums this many batches, in order: they can take a core each, and the result is the same on one.
 BATCHES_PER_STEP = 2
@@ -65,7 +65,7 @@ def minimize(
         if step % CHECK_EVERY and step < max_iter:
             continue
         value = check(point)
-        tell(f"step {step}: held-out loss {value:.4f}, from {first:.4f}")
+        log.debug(f"step {step}: held-out loss {value:.4f}, from {first:.4f}")
         if not math.isfinite(value):
             return Solution(point=best, objective=least, n_iter=step, outcome=Outcome.NOT_FINITE)
         if not value < least - tol * (least + 0.1):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robml.learners.span import factor
+from robml.learners.solvers.span import factor
 from robml.numerics import Array
 
 # Relative sizes below which an entry of M is tried at zero.

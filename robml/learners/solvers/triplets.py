@@ -23,11 +23,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robml.learners.losses.base import Loss
-from robml.learners.penalties import Norm
+from robml.learners.losses.penalties import Norm
 from robml.learners.solvers.convex import SMOOTHING_DIVISOR, ConvexSolver, LowerBound, State
 from robml.learners.solvers.factored import Penalty, factored_objective
 from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.span import factor, scale_free_factor
+from robml.learners.solvers.span import factor, scale_free_factor
 from robml.numerics import Array
 
 # A sprint is up to SPRINT_STAGES descents of SPRINT_STEPS steps. It is tried when the gap is within SPRINT_GAP

@@ -1,0 +1,71 @@
+"""The keys of an experiment's config. docs/config.md explains them."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from robml.config.sections import BaseConfig
+from robml.datasets.keys import TableKeys
+from robml.datasets.noise import NOISES
+from robml.errors import suggest
+from robml.fitting.method import Method
+from robml.fitting.settings import FitSettings
+from robml.validation import Distinct, Flag, Positive, Section, as_list
+
+MAX_NOISE_DIM = 100_000
+NoiseDim = Annotated[int, Field(ge=0, le=MAX_NOISE_DIM)]
+
+
+def _known_noise(kind: str) -> str:
+    if kind not in NOISES:
+        raise ValueError(f"is not a known kind of noise; {suggest(kind, NOISES)}")
+    return kind
+
+
+NoiseKind = Annotated[str, AfterValidator(_known_noise)]
+
+
+class Noise(Section):
+    kind: NoiseKind = "wishart"
+    dims: Distinct[NoiseDim] = Field(default=[0], description=f"must hold whole numbers from 0 to {MAX_NOISE_DIM:,}")
+    scale: Annotated[float, Field(ge=0, le=1e30)] = 1.0
+    rotate: Flag = False
+
+
+class Conventions(Section):
+    """Every combination of these is run. `sigma_max` reaches the methods that take it."""
+
+    noise: Distinct[NoiseKind] = list(NOISES)
+    standardize: Distinct[Flag] = [False, True]
+    sigma_max: Distinct[Positive | None] = [None, 1.0]
+
+
+class ExperimentConfig(FitSettings, BaseConfig):
+    dataset: Annotated[list[TableKeys], Field(fail_fast=True), Field(min_length=1), BeforeValidator(as_list)]
+    methods: Annotated[list[Method], Field(fail_fast=True), Field(min_length=1)]
+    noise: Annotated[Noise, BeforeValidator(lambda value: {} if value is None else value)] = Noise()
+    matrices: list[NoiseDim] = []
+    conventions: Conventions | None = None
+    predictions: Flag = False
+
+    @property
+    def task(self) -> str:
+        return self.dataset[0].task
+
+    @property
+    def score_names(self) -> list[str]:
+        return self.scores_for(self.task)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if any(table.task != self.task for table in self.dataset):
+            raise ValueError("all tables under `dataset` must have the same `task`")
+        self.check_task(self.task)
+        titles = [method.title for method in self.methods]
+        if len(set(titles)) < len(titles):
+            raise ValueError(f"two methods are named {max(titles, key=titles.count)!r}; give each its own `name`")
+        if not set(self.matrices) <= set(self.noise.dims):
+            raise ValueError("`matrices` must list only values of `noise.dims`")
+        if self.conventions and ("standardize" in self.model_fields_set or "kind" in self.noise.model_fields_set):
+            raise ValueError("`conventions` sets `standardize` and `noise.kind`; remove those keys")
+        return self

@@ -1,0 +1,136 @@
+"""Scoring and certifying a fit on the rows that it never saw."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from robml.certificate import progressive
+from robml.certificate.certify import FILLED, REUSED
+from robml.certificate.evidence import Ball, Evidence, Progress
+from robml.certificate.rules import bound_rows
+from robml.datasets.dataset import Dataset
+from robml.evaluation.intervals import N_RESAMPLES, Estimate, as_share, bootstrap_t
+from robml.evaluation.scores import SCORES, Answers, constant_score
+from robml.evaluation.splitters import Rows, Split
+from robml.fitting.method import Recipe
+from robml.fitting.settings import BoundOptions, FitSettings
+from robml.fitting.split import Draw, Parts, draw_parts
+from robml.fitting.train import Fit, fit_best
+from robml.model.assessment import Scored
+from robml.numerics import Array
+from robml.numerics.copies import reuses
+from robml.numerics.importance import column_importances
+from robml.numerics.row_info import take
+from robml.numerics.seeds import rng_for
+from robml.predictors.embedding import Embedding
+from robml.rows import BoundRow
+
+# A metric that uses every column has its weights listed only up to this many.
+MAX_LISTED_COLUMNS = 2000
+
+
+def answer_test_rows(fit: Fit, parts: Parts, scores: list[str]) -> Answers:
+    return fit.predictor.answers(parts.test, {SCORES[name].needs for name in scores})
+
+
+def resampled_scores(parts: Parts, name: str, answers: Answers) -> Array:
+    """A score on each bootstrap sample of the test rows."""
+    samples = parts.splitter.resamples(parts.split.test, N_RESAMPLES)
+    return np.array([SCORES[name].function(parts.test.y[rows], answers.take(rows)) for rows in samples])
+
+
+def plain_score(name: str, y: Array, answers: Answers, n_classes: int) -> Scored:
+    return Scored(value=SCORES[name].function(y, answers), constant=constant_score(name, y, n_classes))
+
+
+def score_with_interval(name: str, parts: Parts, answers: Answers) -> Scored:
+    y = parts.test.y
+    scored = plain_score(name, y, answers, len(parts.dataset.classes))
+    n_units = int(parts.splitter.independent_units(parts.split.test).max()) + 1
+    estimate = Estimate(scored.value, math.nan, math.nan, math.nan, 1)
+    if name != "error" or n_units < len(y):  # else the interval is the binomial one
+        estimate = bootstrap_t(np.array([scored.value]), resampled_scores(parts, name, answers)[None], n_units)
+    if SCORES[name].is_share:
+        estimate = as_share(estimate, n_units, len(y) if name == "error" else math.inf)
+    return scored._replace(ci_low=estimate.ci_low, ci_high=min(estimate.ci_high, SCORES[name].high))
+
+
+def certify_fit(
+    recipe: Recipe,
+    parts: Parts,
+    settings: FitSettings,
+    fit: Fit,
+    answers: Answers,
+    prototypes: Callable[[], Any] | None = None,
+) -> list[BoundRow]:
+    dataset = parts.dataset
+    options = settings.bounds
+    # A test file may be sorted, and the bounds pair its rows in order.
+    order = rng_for("test order", settings.seed).permutation(len(parts.test.y)) if dataset.n_fixed_test else slice(None)
+    wants_progress = options.progressive or "progressive" in (options.only or [])
+    evidence = Evidence(
+        offer=fit.offer,
+        space=fit.space,
+        train=parts.train,
+        n_classes=len(dataset.classes),
+        settings=options.settings(),
+        test=Rows(parts.test.X[order], parts.test.y[order]),
+        test_wrong=(answers.predictions != parts.test.y)[order],
+        test_groups=take(dataset.info.groups, parts.split.test[order]),
+        k=fit.k,
+        ball=_ball(parts.validation.X, options),
+        caps_tried=len(recipe.tune.get("max_complexity", [None])),
+        prototypes=prototypes,
+        progress=partial(_progress, recipe, dataset, parts.draw, settings) if wants_progress else None,
+        grouped=dataset.info.groups is not None,
+        sample_flaw=parts.splitter.flaw or dataset.flaw,
+        training_flaw="" if dataset.is_clean else FILLED,
+        holdout_flaw=REUSED if dataset.n_fixed_test and reuses(parts.test.X, parts.train.X) else "",
+    )
+    return bound_rows(evidence, options.only)
+
+
+def _ball(held: Array, options: BoundOptions) -> Ball | None:
+    if options.center == "origin":
+        return Ball(np.zeros(held.shape[1]), options.radius or float(np.linalg.norm(held, axis=1).max(initial=0.0)))
+    if not len(held):
+        return None
+    around = Ball.around(held)
+    return around._replace(radius=options.radius or around.radius)
+
+
+def _progress(recipe: Recipe, dataset: Dataset, draw: Draw, settings: FitSettings) -> Progress:
+    """Progressive validation on all the table's rows. Each fit encodes, scales and tunes on earlier rows only."""
+    y = dataset.y[: len(dataset.y) - dataset.n_fixed_test]
+
+    def predict(earlier: Array, block: Array) -> Array:
+        n_validation = max(1, round(draw.validation * len(earlier))) if recipe.is_tuned else 0
+        parts = draw_parts(dataset, draw, Split(earlier[n_validation:], earlier[:n_validation], block))
+        try:
+            return fit_best(recipe, parts, settings)[0].predictor.answers(parts.test, []).predictions
+        except ValueError:
+            # Too few rows or classes so far. Any answer that only earlier rows settle keeps the bound valid.
+            return np.full(len(block), np.bincount(y[earlier]).argmax())
+
+    return progressive.validate(y, rng_for("progressive", draw.seed, len(y), draw.split), predict)
+
+
+def column_weights(L: Array | None, space: Embedding | None, parts: Parts, digits: int = 4) -> dict[str, float] | None:
+    """Each kept column's share of the metric, by its own name. Noise columns are listed only if some are dropped."""
+    if L is None or (space and space.has_kernel):
+        return None
+    dataset = parts.dataset
+    sources = parts.encoder.sources
+    n_own = len(dataset.columns)
+    n_noise = len(parts.columns) - len(sources)
+    shares = np.bincount(np.append(sources, n_own + np.arange(n_noise)), column_importances(L, parts.train.X))
+    names = [*dataset.columns, *parts.columns[len(sources) :]]
+    kept = np.flatnonzero(shares)
+    if n_noise and shares[n_own:].all():
+        kept = kept[kept < n_own]
+    if len(kept) > MAX_LISTED_COLUMNS:
+        return None
+    return {names[j]: float(f"{shares[j]:.{digits}g}") for j in kept}

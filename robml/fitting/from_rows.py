@@ -1,0 +1,137 @@
+"""A model from rows and their labels. It is the fit of an experiment's first split: what was compared is shipped."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robml.datasets.encoder import encoded_width
+from robml.datasets.reading import read_dataset
+from robml.errors import InputError, naming
+from robml.evaluation.scores import Answers
+from robml.evaluation.splitters import Split
+from robml.fitting.assess import answer_test_rows, certify_fit, column_weights, plain_score, score_with_interval
+from robml.fitting.method import Method, check_recipe, prepare_method
+from robml.fitting.settings import FitSettings
+from robml.fitting.split import Draw, Parts, check_split, draw_parts, split_notices
+from robml.fitting.train import Fit, fit_best, predictor_of
+from robml.formats.options import TableOptions
+from robml.model.assessment import Assessment, HeldOut
+from robml.notices import Code
+from robml.numerics.memory import require_memory
+from robml.numerics.row_info import take
+from robml.numerics.search import import_faiss
+from robml.progress import log
+
+ESTIMATE_FOLDS = 5
+ESTIMATE_SHARE = 0.2
+TUNING_SHARE = 0.1
+# The bounds on the model's own error, and those that a key asks for.
+ERROR_BOUNDS = ["holdout_knn", "holdout_group"]
+ASKED_BOUNDS = {"move": "holdout_robust", "density_ratio": "shift", "label_shift": "shift"}
+
+
+class LabelledRows:
+    def __init__(self, table: TableOptions, method: Method, settings: FitSettings, holdout: float) -> None:
+        settings.check_task(table.task)
+        if settings.search == "faiss":
+            import_faiss()
+        asked = [name for key, name in ASKED_BOUNDS.items() if getattr(settings.bounds, key) is not None]
+        bounds = settings.bounds.model_copy(update={"only": ERROR_BOUNDS + asked, "progressive": False})
+        self.settings = settings.model_copy(update={"bounds": bounds})
+        self.method = method
+        self.scores = settings.scores_for(table.task)
+        self.dataset = read_dataset(table)
+        self.holds_out = holdout > 0 or self.dataset.n_fixed_test > 0
+        validation = (settings.splits.validation or TUNING_SHARE) if method.tune else 0.0
+        self.draw = replace(Draw.of(settings), folds=None, validation=validation, test=holdout or ESTIMATE_SHARE)
+        splitter = self.draw.splitter(self.dataset)
+        with naming(self.dataset.name):
+            splitter.check()
+            self.first_split = splitter.split(0)
+            check_split(self.dataset, self.first_split, 0, settings.k, self.scores, bool(method.tune))
+        width = encoded_width(self.dataset.schema.features)
+        floats = self.dataset.X.itemsize / 2 * len(self.dataset.y) * width
+        require_memory(floats, f"{self.dataset.name} with {width:,} columns", "drop columns")
+        self.notices = split_notices(self.dataset, splitter)
+        with naming(f"method {method.title!r}"):
+            self.recipe = prepare_method(method, settings.standardize, task=table.task)
+            if slow := check_recipe(self.recipe, len(self.first_split.train), {width}, self.scores):
+                self.notices.add(Code.SLOW, text=slow)
+
+    def split(self) -> Parts:
+        return draw_parts(self.dataset, self.draw, self.first_split if self.holds_out else self._final_split())
+
+    def _final_split(self) -> Split:
+        """Train on every row except the validation rows."""
+        split = self.first_split
+        tuning = split.validation
+        if self.dataset.info.times is not None and len(tuning):
+            tuning = split.test  # the latest rows
+        return Split(np.setdiff1d(np.arange(len(self.dataset.y)), tuning), tuning, split.test[:0])
+
+    def train(self, parts: Parts) -> Fit:
+        log.info(f"fitting on {len(parts.train.y):,} rows, with {len(parts.test.y):,} held out")
+        try:
+            fit = fit_best(self.recipe, parts, self.settings)[0]
+        except ValueError as error:
+            raise InputError(f"{self.recipe.algorithm} cannot be fitted on {self.dataset.name}: {error}") from None
+        head = fit.predictor.head
+        if fit.space is None:
+            return replace(fit, predictor=predictor_of(head, head.space(parts.train.X.shape[1]), parts, k=1))
+        return fit
+
+    def assess(self, parts: Parts, fit: Fit) -> Assessment:
+        assert fit.space is not None
+        assessment = Assessment(
+            method=self._method_title(fit),
+            params={key: value for key, value in (self.recipe.arguments | fit.choice).items() if np.ndim(value) == 0},
+            table=self.dataset.name,
+            task=self.dataset.task,
+            n_trained=len(parts.train.y),
+            in_time=self.dataset.info.times is not None,
+            weights=column_weights(fit.space.L, fit.space, parts) or {},
+            delta=self.settings.bounds.delta,
+        )
+        if not self.holds_out:
+            return self._cross_validated(assessment)
+        log.info("scoring and certifying")
+        answers = answer_test_rows(fit, parts, self.scores)
+        rows = certify_fit(self.recipe, parts, self.settings, fit, answers)
+        groups = take(self.dataset.info.groups, parts.split.test)
+        if groups is not None:
+            groups = np.unique(groups, return_inverse=True)[1]
+        return replace(
+            assessment,
+            n_scored=len(parts.test.y),
+            n_groups=0 if groups is None else int(groups.max()) + 1,
+            scores={name: score_with_interval(name, parts, answers) for name in self.scores},
+            bounds=[row for row in rows if row.status != "not_applicable"],
+            held_out=HeldOut(
+                labels=parts.test.y, predictions=answers.predictions, probabilities=answers.probabilities, groups=groups
+            ),
+        )
+
+    def _cross_validated(self, assessment: Assessment) -> Assessment:
+        """Estimate the scores from other fits: on folds or, with `time`, on the earlier rows."""
+        folds = None
+        if self.dataset.info.times is None:
+            folds = min(ESTIMATE_FOLDS, self.draw.splitter(self.dataset).count_units(np.arange(len(self.dataset.y))))
+        labels = []
+        answers = []
+        for number in range(folds or 1):
+            log.info(f"cross-validating, fold {number + 1} of {folds or 1}")
+            parts = draw_parts(self.dataset, replace(self.draw, folds=folds, split=number))
+            labels.append(parts.test.y)
+            answers.append(answer_test_rows(self.train(parts), parts, self.scores))
+        y = np.concatenate(labels)
+        scores = {
+            name: plain_score(name, y, Answers.joined(answers), len(self.dataset.classes)) for name in self.scores
+        }
+        return replace(assessment, n_other_fits=folds or 1, n_scored=len(y), scores=scores)
+
+    def _method_title(self, fit: Fit) -> str:
+        details = [type(fit.estimator).__name__]
+        if fit.offer.choice:
+            details.append(f"which chose {fit.offer.choice!r}")
+        details += [f"{key}={value}" for key, value in fit.choice.items()]
+        return f"{self.method.title} ({', '.join(details)}) with {fit.predictor.head.describe()}"

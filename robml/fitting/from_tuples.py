@@ -1,0 +1,161 @@
+"""A model from a table of items and a file of pairs or triplets of their ids."""
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+
+from robml.certificate.from_tuples import holdout_tuples
+from robml.datasets.dataset import Dataset
+from robml.datasets.links import LinkFile, Links, id_column, link, row_numbers
+from robml.datasets.reading import read_dataset
+from robml.errors import InputError, naming
+from robml.evaluation.scores import area_under_roc
+from robml.evaluation.splitters import Split
+from robml.fitting.assess import column_weights
+from robml.fitting.from_rows import ESTIMATE_SHARE
+from robml.fitting.method import Method, prepare_method
+from robml.fitting.split import Draw, Parts, draw_parts
+from robml.fitting.train import Fit, predictor_of
+from robml.formats import read_raw
+from robml.formats.options import TableOptions
+from robml.formats.raw import Request
+from robml.learners.tuples import FromPairs, FromTriplets
+from robml.model.assessment import Assessment, Scored
+from robml.numerics import Array
+from robml.numerics.row_info import take
+from robml.numerics.seeds import rng_for
+from robml.predictors.heads import ThresholdHead
+from robml.progress import log
+
+DELTA = 0.05
+# Tuples that fall into clusters no larger than this share are held out by whole clusters, which loses none.
+SMALL_CLUSTER = 0.05
+ABLE = {"pairs": ("pair", "itml", "clipped"), "triplets": ("triplet", "clipped")}
+
+
+def split_by_item(units: Array, holdout: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Which tuples train and which test, so that no item (or group) is on both sides. `units` is (tuples, size)."""
+    m, size = units.shape
+    count = units.max() + 1
+    edges = scipy.sparse.coo_array(
+        (np.ones(m * (size - 1)), (np.repeat(units[:, 0], size - 1), units[:, 1:].ravel())), (count, count)
+    )
+    clusters = connected_components(edges, directed=False)[1][units[:, 0]]
+    if np.bincount(clusters).max() <= SMALL_CLUSTER * m:
+        present = rng.permutation(np.unique(clusters))
+        is_test = np.isin(clusters, present[: max(1, round(holdout * len(present)))])
+        return ~is_test, is_test
+    # A tuple is kept only if all its items are on one side, so a share q of the items tests about q^size of them.
+    odds = (holdout / (1 - holdout)) ** (1 / size)
+    present = rng.permutation(np.unique(units))
+    n_held = np.isin(units, present[: round(odds / (1 + odds) * len(present))]).sum(axis=1)
+    return n_held == 0, n_held == size
+
+
+class LinkedItems:
+    def __init__(self, table: TableOptions, file: LinkFile, method: Method, holdout: float) -> None:
+        self.kind = file.kind
+        self.holdout = holdout
+        self.learner = _learner(method, file.kind)
+        self.dataset, self.links = _read(table, file)
+        self.notices = self.dataset.notices
+        groups = self.dataset.info.groups
+        self.units = self.links.rows if groups is None else groups[self.links.rows]
+        self.rng = rng_for("tuples", len(self.units))
+        self.is_train, self.is_test = split_by_item(self.units, holdout or ESTIMATE_SHARE, self.rng)
+        if not self.is_test.any() or self.is_train.sum() < 2:
+            raise InputError(
+                f"holding out by item leaves {self.is_train.sum()} {self.kind} to fit and {self.is_test.sum()} to "
+                "test; give more, or change --holdout"
+            )
+        self.is_fitted = self.is_train if holdout else np.ones_like(self.is_train)
+
+    def split(self) -> Parts:
+        return self._parts(self.is_fitted)
+
+    def _parts(self, chosen: Array) -> Parts:
+        """The items of the chosen tuples. Cells are filled and encoded from those alone."""
+        items = np.unique(self.links.rows[chosen])
+        return draw_parts(self.dataset, Draw(), Split(items, items[:0], items[:0]))
+
+    def train(self, parts: Parts) -> Fit:
+        return self._fit(parts, self.is_fitted)
+
+    def _fit(self, parts: Parts, chosen: Array) -> Fit:
+        log.info(f"fitting on {chosen.sum():,} {self.kind}, with {np.sum(self.is_test & ~chosen):,} held out")
+        X = parts.encoder.transform(self.dataset.X)
+        estimator: Any = FromPairs(self.learner, X) if self.kind == "pairs" else FromTriplets(self.learner, X)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                estimator.fit(self.links.rows[chosen], take(self.links.same, chosen))
+            except ValueError as error:
+                raise InputError(f"the {chosen.sum()} training {self.kind} cannot be fitted: {error}") from None
+        offer = estimator.offer()
+        head = ThresholdHead(threshold=estimator.threshold_ if self.kind == "pairs" else None)
+        return Fit(
+            estimator=estimator,
+            offer=offer,
+            predictor=predictor_of(head, offer.embedding(), parts, k=1),
+            warnings=[str(warning.message) for warning in caught],
+        )
+
+    def assess(self, parts: Parts, fit: Fit) -> Assessment:
+        scored = fit if self.holdout else self._fit(self._parts(self.is_train), self.is_train)
+        tested = self.links.rows[self.is_test]
+        same = take(self.links.same, self.is_test)
+        wrong = (scored.estimator.predict(tested) == 1) != (True if same is None else same)
+        scores = {"error": Scored(float(wrong.mean()), constant=0.5)}
+        if same is not None:
+            scores["error"] = Scored(float(wrong.mean()), constant=float(min(same.mean(), 1 - same.mean())))
+            if not math.isnan(auc := area_under_roc(same, scored.estimator.decision_function(tested))):
+                scores["auc"] = Scored(auc, constant=0.5)
+        bounds = []
+        if self.holdout:
+            bounds.append(holdout_tuples(self.units[self.is_test], self.units[:0, 0], wrong, same, DELTA, self.rng))
+        return Assessment(
+            method=f"{type(fit.estimator).__name__} with {type(fit.estimator.learner_).__name__}",
+            table=self.dataset.name,
+            unit=self.kind,
+            n_trained=int(self.is_fitted.sum()),
+            n_items=len(parts.train.y),
+            n_unused=int(np.sum(~self.is_fitted & ~self.is_test)),
+            n_scored=len(tested),
+            n_other_fits=0 if self.holdout else 1,
+            scores=scores,
+            bounds=bounds,
+            weights=column_weights(fit.offer.L, fit.space, parts, digits=17) or {},
+            delta=DELTA,
+        )
+
+
+def _learner(method: Method, kind: str) -> Any:
+    """The learner for tuples; None for the default."""
+    if method.algorithm == "auto" and not (method.tune or method.arguments or method.model_extra):
+        return None
+    if method.algorithm not in ABLE[kind] or method.tune:
+        able = ", ".join(ABLE[kind])
+        raise InputError(f"for {kind}, --method is one of auto, {able}, with no `tune`; got {method.algorithm}")
+    return prepare_method(method, standardize=True).build({}, 0)
+
+
+def _read(options: TableOptions, file: LinkFile) -> tuple[Dataset, Links]:
+    for key in ("time", "test", "labels"):
+        if getattr(options, key) is not None:
+            raise InputError(f"`{key}` has no meaning with --{file.kind}")
+    with naming(file.options.path):
+        table = file.read()
+    with naming(options.path):
+        items = read_raw(Request(options=options, as_text=[0]))
+        position = id_column(items, table) if options.label is None else items.position("label", options.label)
+    name = None if position is None else items.names[position]
+    dataset = read_dataset(options.model_copy(update={"label": name}), labelled=False)
+    ids = row_numbers(len(items)) if name is None else dataset.ids[name]
+    with naming(file.options.path):
+        links = link(table, file.size, ids, needs_labels=True)
+    return replace(dataset, schema=replace(dataset.schema, item_id=name, verdicts=links.spellings)), links

@@ -1,0 +1,315 @@
+"""Finding the table among the rows of a text file or a sheet. Each rule has a name and an example."""
+
+import re
+from collections import Counter
+
+from robml.errors import InputError, brief
+from robml.formats.cells import MISSING, is_number, is_word, number
+from robml.formats.grid import Grid, Line
+from robml.formats.options import TableOptions
+from robml.formats.raw import Request
+
+SAMPLE_ROWS = 200
+# The header is judged by the columns at both ends.
+SAMPLE_COLUMNS = 60
+_UNIT_ROW = re.compile(r"[(\[].*[)\]]|%|°.|[kcmµn]?[gmlsLV]|[Yy]ears?|(?i:float|int|str|num|real|text|bool)\w*")
+
+
+def find_table(grid: Grid, request: Request) -> Grid:
+    """Leave only the data rows, all of one width, and take the names from the header."""
+    options = request.options
+    if not any(any(row.cells) for row in grid.rows):
+        raise InputError("it has no rows")
+    if request.expected is not None and not options.transpose and _known_layout(grid, request):
+        return grid
+    rows = [row for row in grid.rows if any(row.cells)]
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    if width < request.least_width:
+        raise InputError("it has only one column, and a label and a feature are needed; check `delimiter`")
+    while width > request.least_width and not any(len(row.cells) >= width and row.cells[width - 1] for row in rows):
+        width -= 1  # a delimiter ends each line
+    if width > 1:
+        rows = _without_titles(rows, width, grid)
+        rows = _without_footnotes(rows, width, grid)
+        rows = _without_section_titles(rows, width, grid)
+    check_widths(rows, width, grid)
+    if grid.layout.sheet:
+        margin = min(next(j for j, cell in enumerate(row.cells) if cell) for row in rows)
+        rows = [Line(line, cells[margin:]) for line, cells in rows]
+    if options.transpose:
+        rows = _transposed(rows, options, grid)
+    elif not request.raw_header:
+        rows = _take_header(rows, options, grid)
+    grid.rows = rows
+    if not grid.rows:
+        raise InputError("it has a header but no rows")
+    return grid
+
+
+def check_widths(rows: list[Line], width: int, grid: Grid) -> None:
+    """Refuse a ragged row, and cut off empty cells past the last column."""
+    for line, cells in rows:
+        if len(cells) < width or any(cells[width:]):
+            message = f"line {line} has {len(cells)} fields, but {width} are expected"
+            if grid.layout.delimiter == "tab":
+                message += "; if tabs only align the columns, set `delimiter: whitespace`"
+            raise InputError(message)
+        del cells[width:]
+
+
+def _known_layout(grid: Grid, request: Request) -> bool:
+    """A later table is not guessed at: its header is the first row with the expected names, or it has none."""
+    expected = set(request.expected or [])
+    rows = [row for row in grid.rows if len(row.cells) > 1 or any(row.cells)]
+    if expected and request.options.header is not False:
+        above = [grid.commented_header] if grid.commented_header else []
+        candidates = above + rows[:SAMPLE_ROWS]
+        header = max(candidates, key=lambda row: len(expected.intersection(map(_bare, row.cells))))
+        if not expected.intersection(map(_bare, header.cells)):
+            return False
+        grid.header = [name if name in expected else _bare(name) for name in header.cells]
+        upper = [row.cells for row in candidates if row.number == header.number - 1]
+        rows = [row for row in rows if row.number > header.number]
+        # The names may have been made of this row and the one above it, or the one below.
+        pairs = [(cells, grid.header) for cells in upper if len(cells) == len(grid.header)]
+        if _has_second_header(header, rows, request.options):
+            pairs.append((grid.header, rows.pop(0).cells))
+        readings = [grid.header, *(_merged_header(*pair, request.options) for pair in pairs)]
+        grid.header = max(readings, key=lambda names: len(expected.intersection(names)))
+        rows = without_repeated_headers(rows, header, grid)
+        if rows and len(rows[0].cells) == len(grid.header) + 1 and any(row.cells[-1] for row in rows):
+            return False
+        grid.layout.header = f"line {header.number}"
+    elif request.options.header or (rows and _is_prose(rows[0].cells, len(rows[-1].cells))):
+        return False
+    if not rows:
+        raise InputError("it has a header but no rows")
+    width = len(grid.header or rows[0].cells)
+    if request.keep_rows:
+        while rows and len(rows[-1].cells) < width and _is_prose(rows[-1].cells, width) and len(rows) > 1:
+            _note(grid, "a footnote", [rows.pop()])
+    else:
+        rows = _without_footnotes([row for row in rows if any(row.cells)] or rows, width, grid)
+    grid.rows = rows
+    check_widths(rows, width, grid)
+    return True
+
+
+def _has_second_header(header: Line, rows: list[Line], options: TableOptions) -> bool:
+    """A row of cells that stand for missing values is no header, though it has words above numbers."""
+    lines = [header, *rows[:12]]
+    is_even = len({len(line.cells) for line in lines}) == 1
+    return is_even and _is_second_header(lines) and not set(rows[0].cells) & set(map(str, options.missing))
+
+
+def without_repeated_headers(rows: list[Line], header: Line, grid: Grid) -> list[Line]:
+    """Files that were joined end to end: a repeat of the header, and any title above it, is no row."""
+    if not any(map(is_word, _ends(header.cells))) or not any(row.cells == header.cells for row in rows):
+        return rows
+    grid.notes.append("repeats of the header are left out")
+    return [
+        row for row in _without_section_titles([header, *rows], len(header.cells), grid) if row.cells != header.cells
+    ]
+
+
+def _bare(name: str) -> str:
+    return name.lstrip("#/ ") or name
+
+
+def _is_prose(cells: list[str], width: int) -> bool:
+    filled = [cell for cell in cells if cell]
+    if not filled:
+        return False
+    if len(cells) >= width and not any(cells[width:]):
+        return len(filled) <= max(1, min(2, width // 3)) and is_word(filled[0]) and not cells[width - 1]
+    return 2 * sum(map(is_word, filled)) > len(filled) or (len(filled) <= 2 < width - 1 and is_word(filled[0]))
+
+
+def _note(grid: Grid, kind: str, rows: list[Line]) -> None:
+    for line, cells in rows[:5]:
+        grid.notes.append(f"line {line} is left out as {kind}: {brief(' '.join(cells).strip())}")
+
+
+def _without_titles(rows: list[Line], width: int, grid: Grid) -> list[Line]:
+    """Titles: `Flowers of the valley`, above the header."""
+    first = 0
+    while first < len(rows) - 1 and _is_prose(rows[first].cells, width):
+        cells = rows[first].cells
+        following = rows[first + 1].cells
+        if abs(len(cells) - width) == 1 and len(cells) > 1 and len(following) == width:
+            has_numbers = any(map(is_number, following))
+            if len(cells) < width and has_numbers and _completed_header(cells, rows[first + 1 :], grid):
+                break
+            all_words = not any(is_number(cell) for row in rows[-SAMPLE_ROWS:] for cell in _ends(row.cells))
+            if len(cells) > 2 and (has_numbers or all_words):
+                break  # a header or a row of the wrong width, which the caller reports
+        first += 1
+    if grid.layout.delimiter == "whitespace" and len(rows) > first + 3:
+        # A title can happen to have as many words as the table has columns.
+        above, below, data = (_ends(row.cells) for row in rows[first : first + 3])
+        first += any(map(is_number, data)) and not any(map(is_number, below)) and is_word(above[0])
+    _note(grid, "a title", rows[:first])
+    return rows[first:]
+
+
+def _completed_header(header: list[str], body: list[Line], grid: Grid) -> bool:
+    """A header one name short: `x,y` above `r1,0.5,2` (R's row names), `oak,0.5,2` or `0.5,2,oak` (the label)."""
+    first = [row.cells[0] for row in body]
+    last = [row.cells[-1] for row in body]
+    if len(set(first)) == len(first) and not any("." in name and is_number(name) for name in first[:SAMPLE_ROWS]):
+        header.insert(0, "")
+        return True
+
+    def likeness(cells: list[str]) -> int:
+        """2 for a few words, 1 for a few numbers."""
+        return (1 + is_word(cells[0])) if 2 <= len(set(cells)) <= len(cells) / 2 else 0
+
+    if likeness(first) == likeness(last):
+        return False
+    place = 0 if likeness(first) > likeness(last) else len(header)
+    header.insert(place, "")
+    grid.declared["label"] = place
+    grid.notes.append(f"the header is one name short; column {place} is taken to be the one without a name")
+    return True
+
+
+def _without_footnotes(rows: list[Line], width: int, grid: Grid) -> list[Line]:
+    """Footnotes: `Source: a field guide`, below rows that start with a number, or too short to be a row."""
+    starts_with_number = all(not is_word(row.cells[0]) for row in rows[len(rows) // 2 : -3][:SAMPLE_ROWS])
+    last = len(rows)
+    while last > 1 and is_word((cells := rows[last - 1].cells)[0]) and _is_prose(cells, width):
+        is_sentence = sum(map(bool, cells)) == 1 and cells[0].count(" ") >= 2 and width > 2
+        if not (starts_with_number or is_sentence):
+            break
+        last -= 1
+    _note(grid, "a footnote", rows[last:])
+    return rows[:last]
+
+
+def _without_section_titles(rows: list[Line], width: int, grid: Grid) -> list[Line]:
+    """Sections: `South wood` in mid-file, above a repeat of the header."""
+    header = rows[0].cells[:width]
+    titles = set()
+    for place in range(1, len(rows)):
+        if rows[place].cells[0] == header[0] and rows[place].cells[:width] == header:
+            while place > 1 and _is_prose(rows[place - 1].cells, width):
+                place -= 1
+                titles.add(place)
+    _note(grid, "a title", [rows[place] for place in sorted(titles)])
+    return [row for place, row in enumerate(rows) if place not in titles] if titles else rows
+
+
+def _transposed(rows: list[Line], options: TableOptions, grid: Grid) -> list[Line]:
+    """Samples in columns: `probe,s1,s2` above `p1,694,102`."""
+    grid.layout.transposed = True
+    grid.declared.pop("label", None)
+    grid.commented_header = None
+    turned = [Line(j, list(cells)) for j, cells in enumerate(zip(*(row.cells for row in rows), strict=True), 1)]
+    turned = _take_header(turned, options, grid)
+    samples = [row.cells[0] for row in turned]
+    if len(set(samples)) == len(samples) and all(map(is_word, samples)):
+        grid.declared["ignored"] = {0}
+    return turned
+
+
+def _take_header(rows: list[Line], options: TableOptions, grid: Grid) -> list[Line]:
+    first = rows[0].cells
+    comment = grid.commented_header
+    if options.header is not False and comment and len(comment.cells) == len(first):
+        # A header that looks like a comment: `#,height,tree`, `% fat,age,sex` or `# x y z`.
+        stripped = [comment.cells[0].lstrip("#%/ "), *comment.cells[1:]]
+        if options.label in stripped or options.label in comment.cells or not _has_header(rows, options):
+            grid.header = stripped if options.label == stripped[0] else [_bare(comment.cells[0]), *stripped[1:]]
+            grid.layout.header = f"line {comment.number}"
+            return rows
+    if not (_has_header(rows, options) if options.header is None else options.header):
+        grid.layout.header = "none"
+        return rows
+    grid.header = first
+    grid.layout.header = f"line {rows[0].number}"
+    headers = [first]
+    if _is_second_header(rows):
+        headers.append(rows[1].cells)
+        grid.header = _merged_header(first, rows[1].cells, options)
+        grid.layout.header = f"lines {rows[0].number} and {rows[1].number}"
+        grid.notes.append(f"the header stands in two rows, and is read as {brief(grid.header)}")
+    body = rows[len(headers) :]
+    rest = [row for row in body if row.cells not in headers] if any(map(is_word, _ends(first))) else body
+    if len(rest) < len(body):
+        grid.notes.append(f"{len(body) - len(rest)} repeats of the header are left out")
+    return rest
+
+
+def _ends(cells: list[str]) -> list[str]:
+    return cells if len(cells) <= 2 * SAMPLE_COLUMNS else cells[:SAMPLE_COLUMNS] + cells[-SAMPLE_COLUMNS:]
+
+
+def _is_second_header(rows: list[Line]) -> bool:
+    """A header in two rows: the second has no number, and a word above at least two columns of numbers."""
+    if len(rows) < 5 or any(map(is_number, _ends(rows[1].cells))) or rows[1].cells == rows[0].cells:
+        return False
+    below = zip(*(_ends(row.cells) for row in rows[2:12]), strict=True)
+    numeric = [any(map(is_number, cells)) and not any(map(is_word, cells)) for cells in below]
+    return sum(is_word(cell) for cell, holds in zip(_ends(rows[1].cells), numeric, strict=True) if holds) >= 2
+
+
+def _merged_header(upper: list[str], lower: list[str], options: TableOptions) -> list[str]:
+    """`V1,V2` or `sepal,,petal,` above the names; or the names above units such as `cm,(kg)`."""
+    complete = all(upper) and len(set(upper)) == len(upper)
+    units = 2 * sum(not cell or bool(_UNIT_ROW.fullmatch(cell)) for cell in lower) > len(lower)
+    named_above = options.label in upper and options.label not in lower
+    if complete and (units or named_above or len(set(lower)) < len(lower)):
+        return upper
+    counts = Counter(lower)
+    names = []
+    heading = ""
+    for above, name in zip(upper, lower, strict=True):
+        heading = above or heading
+        names.append(name if name and counts[name] == 1 else f"{heading} {name}".strip())
+    return names
+
+
+def _has_header(rows: list[Line], options: TableOptions) -> bool:
+    """Each column votes: a word above numbers, or a name that none of the few categories below repeats."""
+    first = _ends(rows[0].cells)
+    body = [_ends(row.cells) for row in rows[1:SAMPLE_ROWS]]
+    if len(rows) > SAMPLE_ROWS and all(map(is_word, first)):
+        body += [_ends(row.cells) for row in rows[SAMPLE_ROWS :: max(1, len(rows) * len(first) // 200_000)]]
+    body = [cells for cells in body if cells != first] or body
+    for_header = 0
+    for_data = 0
+    numbered = 0
+    for head, cells in zip(first, zip(*body, strict=True), strict=False):
+        present = Counter(cell for cell in cells if cell not in MISSING)
+        if head in MISSING or head in map(str, options.missing) or not present:
+            continue
+        if sum(count for cell, count in present.items() if is_number(cell)) >= 0.8 * present.total():
+            for_header += is_word(head) and head not in present
+            numbered += not is_word(head)
+        elif head in present:
+            for_data += 1
+        elif 2 * len(present) <= present.total():
+            for_header += 1
+    counting = [cell for cell in rows[0].cells[: 2 * SAMPLE_COLUMNS] if cell and is_number(cell)]
+    if body and len(counting) > 2 and counting in ([str(j + base) for j in range(len(counting))] for base in (0, 1)):
+        # pandas numbers its columns when they have no names.
+        if not for_data and (for_header or any("." in cell or "," in cell for cell in body[0] if is_number(cell))):
+            return True
+        if not for_data and len(counting) > 3:
+            raise _ambiguous(rows[0])
+    if isinstance(options.label, str) and options.label in rows[0].cells and is_word(options.label) and not for_data:
+        return True
+    if for_header > max(2 * for_data, numbered - 1, numbered > 0) or not body:
+        return True
+    # Numbers that name columns, such as wavelengths or years, rise or fall.
+    values = [number(cell, ".") for cell in counting]
+    in_order = None in values or any(values == sorted(set(values), reverse=falling) for falling in (False, True))  # type: ignore[type-var]
+    if for_header == 0 or for_data > for_header or (numbered > 3 * for_header and not in_order):
+        return False
+    raise _ambiguous(rows[0])
+
+
+def _ambiguous(row: Line) -> InputError:
+    return InputError(
+        f"line {row.number} could be column names or data: {brief(row.cells)}; set `header` to true or false"
+    )

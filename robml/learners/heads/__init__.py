@@ -1,0 +1,1 @@
+"""Fitting the heads of `robml.predictors` on a learnt space."""

@@ -1,0 +1,125 @@
+"""Choosing a head, and calibrating it, on inner folds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robml.learners.heads.kernel_ridge import best_kernel, kernel_head
+from robml.learners.heads.problem import LONG_ROWS, HeadProblem, Training
+from robml.learners.inputs.sample import column_scales, varying_columns
+from robml.numerics import Array
+from robml.numerics.threads import single_threaded_blas
+from robml.predictors.calibration import Calibration
+from robml.predictors.embedding import Embedding
+from robml.predictors.heads import Head, KnnHead, WideKernelHead, Widening
+from robml.predictors.registry import HEADS
+from robml.progress import log
+
+NEIGHBORS = (1, 3, 5, 9, 15, 25)
+MAX_AUTO_KERNEL_CLASSES = 200
+MAX_WIDENED_ENTRIES = 10_000_000
+
+
+class Contender(NamedTuple):
+    make: Callable[[Array, Array], Any]  # a head, from points and the rows to fit on
+    is_wide: bool = False  # whether its points are a Widening's
+
+
+def fit_head(name: str, training: Training, metric: Any, build: Callable[[], Any], k: int | None = None) -> Head:
+    """Fit the head of that name on a fitted metric. `build()` gives another such metric, for inner folds."""
+    problem = HeadProblem(**vars(training), metric=metric, build=build, k=k)
+    log.info("fitting the head")
+    with single_threaded_blas():
+        if name == "auto":
+            return _fit_auto(problem)
+        return HEADS[name].fit(problem)
+
+
+def fit_knn(problem: HeadProblem) -> Head:
+    return _best(problem, _knn_contenders(problem))
+
+
+def fit_kernel(problem: HeadProblem) -> Head:
+    return _best(problem, [_kernel_contender(problem, problem.points)])
+
+
+def _fit_auto(problem: HeadProblem) -> Head:
+    if problem.n_classes > MAX_AUTO_KERNEL_CLASSES or problem.embed.similarity:
+        return fit_knn(problem)
+    contenders = [_kernel_contender(problem, problem.points)]
+    if problem.folds and _can_widen(problem):
+        wide = _widening(problem.X, problem.embed)(problem.X)
+        contenders.append(_kernel_contender(problem, wide)._replace(is_wide=True))
+    # On a short table the kernel head is nearly always the better, and so few rows cannot tell when it is not.
+    if len(problem.y) > LONG_ROWS:
+        contenders += _knn_contenders(problem)
+    return _best(problem, contenders)
+
+
+def _kernel_contender(problem: HeadProblem, Z: Array) -> Contender:
+    setting = best_kernel(problem, Z)
+    return Contender(lambda points, rows: kernel_head(problem, points, rows, *setting))
+
+
+def _knn_contenders(problem: HeadProblem) -> list[Contender]:
+    def make(k: int, Z: Array, rows: Array) -> KnnHead:
+        some = slice(None) if len(rows) == len(Z) else rows
+        similarity = problem.embed.similarity
+        return KnnHead(points=Z[some], y=problem.y[some], k=k, n_classes=problem.n_classes, similarity=similarity)
+
+    if problem.k or not problem.folds:
+        return [Contender(partial(make, problem.k or 3))]
+    return [Contender(partial(make, k)) for k in NEIGHBORS]
+
+
+def _best(problem: HeadProblem, contenders: list[Contender]) -> Head:
+    """The contender that does best on the folds, fitted on all rows."""
+    best = contenders[0]
+    calibration = Calibration()
+    if problem.folds:
+        best, calibration = _judged(problem, contenders)
+    if best.is_wide:
+        widening = _widening(problem.X, problem.embed)
+        head = WideKernelHead(**vars(best.make(widening(problem.X), problem.order)), widening=widening)
+    else:
+        head = best.make(problem.points, problem.order)
+    if problem.n_classes:
+        return replace(head, calibration=calibration)
+    return head
+
+
+def _judged(problem: HeadProblem, contenders: list[Contender]) -> tuple[Contender, Calibration]:
+    """The contender with the least squared error on the held rows, and its calibration there."""
+    outputs: list[list[Array]] = [[] for _ in contenders]
+    for fold in problem.folds:
+        Z = fold.embed(problem.X)
+        for contender, parts in zip(contenders, outputs, strict=True):
+            points = _widening(problem.X, fold.embed)(problem.X) if contender.is_wide else Z
+            parts.append(contender.make(points, fold.train).outputs(points[fold.held]))
+    held = np.concatenate([fold.held for fold in problem.folds])
+    calibrations = []
+    losses = []
+    for values in map(np.concatenate, outputs):
+        calibration = Calibration()
+        if problem.n_classes:
+            calibration = Calibration.fit(values, problem.y[held])
+            values = calibration(values)
+        calibrations.append(calibration)
+        losses.append(np.mean((values - problem.outputs(held)) ** 2))
+    best = int(np.argmin(losses))
+    return contenders[best], calibrations[best]
+
+
+def _can_widen(problem: HeadProblem) -> bool:
+    is_plain = type(problem.embed) is Embedding and not problem.embed.normalize and isinstance(problem.X, np.ndarray)
+    return is_plain and len(problem.y) <= LONG_ROWS and problem.X.size <= MAX_WIDENED_ENTRIES
+
+
+def _widening(X: Array, embed: Any) -> Widening:
+    mean = (X / len(X)).sum(axis=0, dtype=np.float64)
+    varying = varying_columns(X)
+    spread = np.sqrt(embed(X).var(axis=0).sum() / max(varying.sum(), 1))
+    return Widening(embedding=embed, mean=mean, scale=varying * spread / column_scales(X - mean))

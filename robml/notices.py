@@ -1,0 +1,187 @@
+"""What robml tells a user beside a result: a code and its fields, which print as a sentence.
+
+Behaviour depends on the code alone, so a sentence can be reworded freely. Codes and fields are stored in model files.
+"""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from robml.errors import listed
+
+MAX_ITEMS = 4
+
+
+class Code(StrEnum):
+    LAYOUT = "layout"
+    EMPTY_COLUMN = "empty_column"
+    ROW_ID = "row_id"
+    MIXED_CODES = "mixed_codes"
+    FILLED = "filled"
+    ONE_HOT = "one_hot"
+    UNUSED_ROWS = "unused_rows"
+    UNLABELLED = "unlabelled"
+    UNLABELLED_TEST = "unlabelled_test"
+    SMALL_CLASS = "small_class"
+    EQUAL_NUMBERS = "equal_numbers"
+    NEAR_TWINS = "near_twins"
+    REPEATING_ID = "repeating_id"
+    DROPPED_GROUP = "dropped_group"
+    COPIES = "copies"
+    TEST_COPIES = "test_copies"
+    NUMERIC_TEXT = "numeric_text"
+    MAYBE_ID = "maybe_id"
+    MAYBE_THOUSANDS = "maybe_thousands"
+    FAR_VALUE = "far_value"
+    MOSTLY_EMPTY = "mostly_empty"
+    MANY_LEVELS = "many_levels"
+    SINGLE_ROW_GROUPS = "single_row_groups"
+    SLOW = "slow"
+    LEARNER = "learner"
+    ABSENT_CLASS = "absent_class"
+
+
+class Wording(NamedTuple):
+    """A sentence with its fields in braces. The field `items` is a list, whose entries are each worded by `each`."""
+
+    sentence: str
+    each: str = "{0!r}"
+    is_warning: bool = True
+    doubt: str = ""  # if it casts doubt on the scores and the certificate: about what, in a few words
+
+
+WORDINGS = {
+    Code.LAYOUT: Wording("{text}", is_warning=False),
+    Code.EMPTY_COLUMN: Wording("{items} is left out, as it is empty", is_warning=False),
+    Code.ROW_ID: Wording(
+        "{items} is left out, as it only identifies a row; list it under `features` to keep it", is_warning=False
+    ),
+    Code.MIXED_CODES: Wording(
+        "{items} mixes numbers and codes, so it is text; to leave it out, use `drop`", is_warning=False
+    ),
+    Code.FILLED: Wording(
+        "{cells} missing cells in {rows} rows are filled from each split's training rows", is_warning=False
+    ),
+    Code.ONE_HOT: Wording(
+        "{count} text columns are one-hot encoded from each split's training rows: {items}", is_warning=False
+    ),
+    Code.UNUSED_ROWS: Wording(
+        "{rows} rows go unused, as their group began before their part of the time", is_warning=False
+    ),
+    Code.UNLABELLED: Wording("rows with no label are left out: {rows} ({unit} {items})", "{0}"),
+    Code.UNLABELLED_TEST: Wording("test rows with no label are left out: {rows}"),
+    Code.SMALL_CLASS: Wording(
+        "in column {column!r}, a class this small is missing from parts of a split: {items}", "{0!r} ({1}, from {2})"
+    ),
+    Code.EQUAL_NUMBERS: Wording(
+        "in {column!r}, {items} are equal as numbers, and are kept apart as classes", "{0!r} and {1!r}"
+    ),
+    Code.NEAR_TWINS: Wording("{items} differ only in spelling, and are kept apart", "in {0!r}, {1}"),
+    Code.REPEATING_ID: Wording(
+        "{items} looks like an id that repeats. If rows that share it come from one patient, user or the like, the "
+        "scores will be too good and the certificates void; set {advice}",
+        doubt="an id that repeats",
+    ),
+    Code.DROPPED_GROUP: Wording(
+        "{items} is dropped, but looks like an id that repeats; to keep its rows together, set `group`",
+        doubt="an id that repeats",
+    ),
+    Code.COPIES: Wording(
+        "{copies} of the {rows} rows repeat {earlier}, so test rows will be copies of training rows. Unless such "
+        "repeats occur in use too, the scores will be too good; remove them, or {cure}",
+        doubt="copied rows",
+    ),
+    Code.TEST_COPIES: Wording(
+        "{copies} of the {rows} test rows are copies of training rows. Unless such repeats occur in use too, the "
+        "scores will be too good; remove them, or {cure}",
+        doubt="copied rows",
+    ),
+    Code.NUMERIC_TEXT: Wording("{items} lose their order and size", "{0!r} is read as text, so values such as {1!r}"),
+    Code.MAYBE_ID: Wording(
+        "{items} may be an id: it holds whole numbers that seldom repeat. If so, list it under `drop`"
+    ),
+    Code.MAYBE_THOUSANDS: Wording("in {items}, 1.234 is read as a fraction; if it is thousands, set `decimal: ','`"),
+    Code.FAR_VALUE: Wording(
+        "{items}, far from its other values; if it is a code, list it under `missing`", "{0!r} has {1:.10g}"
+    ),
+    Code.MOSTLY_EMPTY: Wording("{items}", "{0!r} is mostly empty: {1} of {2} cells are missing"),
+    Code.MANY_LEVELS: Wording("{items}; only the {most} commonest are encoded", "{0!r} has {1} categories"),
+    Code.SINGLE_ROW_GROUPS: Wording(
+        "no two rows share a `group`, so it changes nothing; `group_pattern` takes a part of each value"
+    ),
+    Code.SLOW: Wording("{text}"),
+    Code.LEARNER: Wording("{text}"),
+    Code.ABSENT_CLASS: Wording("no training row has the class {items}, so the model never predicts it"),
+}
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def wording(self) -> Wording:
+        return WORDINGS[Code(self.code)]
+
+    def __str__(self) -> str:
+        items = [item if isinstance(item, list) else [item] for item in self.fields.get("items", [])]
+        worded = listed((self.wording.each.format(*item) for item in items), MAX_ITEMS)
+        return self.wording.sentence.format_map(self.fields | {"items": worded})
+
+    @property
+    def line(self) -> str:
+        """The sentence behind "note:" or "warning:"."""
+        if self.wording.is_warning:
+            return f"warning: {self}"
+        return f"note: {self}"
+
+
+class Notices(list[Notice]):
+    """Notices in the order in which they arose. `Code.COPIES in notices` asks for a kind."""
+
+    def __contains__(self, code: object) -> bool:
+        return any(notice.code == code for notice in self)
+
+    def add(self, code: Code, **fields: Any) -> None:
+        """Add a notice, unless it has `items` and there are none."""
+        if fields.get("items") != []:
+            self.append(Notice(code, fields))
+
+    def add_item(self, code: Code, item: Any) -> None:
+        """Add to the `items` of the notice of that kind, so that many columns get one line."""
+        if code not in self:
+            self.append(Notice(code, {"items": []}))
+        next(notice for notice in self if notice.code == code).fields["items"].append(item)
+
+    @property
+    def notes(self) -> list[str]:
+        return [str(notice) for notice in self if not notice.wording.is_warning]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [str(notice) for notice in self if notice.wording.is_warning]
+
+    @property
+    def doubts(self) -> list[Notice]:
+        return [notice for notice in self if notice.wording.doubt]
+
+    @property
+    def lines(self) -> list[str]:
+        """Each notice as it is printed, the notes first."""
+        return [notice.line for notice in sorted(self, key=lambda notice: notice.wording.is_warning)]
+
+
+class TableWarning(UserWarning):
+    """A notice about the table, given before the fit. The commands print it with their output."""
+
+
+class FitWarning(UserWarning):
+    """A notice from the fit."""
+
+
+def announce(lines: Iterable[str], category: type[Warning]) -> None:
+    for line in lines:
+        warnings.warn(line, category, stacklevel=4)

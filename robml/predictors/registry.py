@@ -1,0 +1,21 @@
+"""The heads. A new one is a file with a subclass of Head, and a line here.
+
+A head with a `fit` can be named under `classifier`. A model file names each by its class, so a class keeps its name.
+"""
+
+from robml.predictors import heads
+
+HEADS: dict[str, type[heads.Head]] = {
+    "knn": heads.KnnHead,
+    "kernel": heads.KernelHead,
+    "wide_kernel": heads.WideKernelHead,
+    "network": heads.NetworkHead,
+    "prototypes": heads.PrototypeHead,
+    "local": heads.LocalHead,
+    "threshold": heads.ThresholdHead,
+}
+
+
+def fittable_heads() -> list[str]:
+    """The names that can be asked for. "auto" chooses on held-out rows."""
+    return ["auto", *(name for name, head in HEADS.items() if head.can_be_fitted())]
