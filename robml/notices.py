@@ -28,7 +28,7 @@ class Code(StrEnum):
     EQUAL_NUMBERS = "equal_numbers"
     NEAR_TWINS = "near_twins"
     REPEATING_ID = "repeating_id"
-    DROPPED_GROUP = "dropped_group"
+    CHANCE_COPIES = "chance_copies"
     COPIES = "copies"
     TEST_COPIES = "test_copies"
     NUMERIC_TEXT = "numeric_text"
@@ -36,7 +36,9 @@ class Code(StrEnum):
     MAYBE_THOUSANDS = "maybe_thousands"
     FAR_VALUE = "far_value"
     MOSTLY_EMPTY = "mostly_empty"
-    MANY_LEVELS = "many_levels"
+    STRAY_DATES = "stray_dates"
+    ORDERING_DATE = "ordering_date"
+    LACKING_COLUMN = "lacking_column"
     SINGLE_ROW_GROUPS = "single_row_groups"
     SLOW = "slow"
     LEARNER = "learner"
@@ -50,6 +52,7 @@ class Wording(NamedTuple):
     each: str = "{0!r}"
     is_warning: bool = True
     doubt: str = ""  # if it casts doubt on the scores and the certificate: about what, in a few words
+    flaw: str = ""  # why the certificate is withdrawn, if the field `is_sure` says so
 
 
 WORDINGS = {
@@ -62,11 +65,10 @@ WORDINGS = {
         "{items} mixes numbers and codes, so it is text; to leave it out, use `drop`", is_warning=False
     ),
     Code.FILLED: Wording(
-        "{cells} missing cells in {rows} rows are filled from each split's training rows", is_warning=False
+        "{cells} missing cells in {rows} rows: a number gets the training median and a flag, a category a level",
+        is_warning=False,
     ),
-    Code.ONE_HOT: Wording(
-        "{count} text columns are one-hot encoded from each split's training rows: {items}", is_warning=False
-    ),
+    Code.ONE_HOT: Wording("read as categories: {items}", is_warning=False),
     Code.UNUSED_ROWS: Wording(
         "{rows} rows go unused, as their group began before their part of the time", is_warning=False
     ),
@@ -83,15 +85,17 @@ WORDINGS = {
         "{items} looks like an id that repeats. If rows that share it come from one patient, user or the like, the "
         "scores will be too good and the certificates void; set {advice}",
         doubt="an id that repeats",
+        flaw="a column looks like an id that repeats, and `group` does not keep its rows together",
     ),
-    Code.DROPPED_GROUP: Wording(
-        "{items} is dropped, but looks like an id that repeats; to keep its rows together, set `group`",
-        doubt="an id that repeats",
+    Code.CHANCE_COPIES: Wording(
+        "{copies} of {rows} rows equal another, about as many as columns with so few values would give by chance",
+        is_warning=False,
     ),
     Code.COPIES: Wording(
         "{copies} of the {rows} rows repeat {earlier}, so test rows will be copies of training rows. Unless such "
         "repeats occur in use too, the scores will be too good; remove them, or {cure}",
         doubt="copied rows",
+        flaw="many rows are copies of others, and `group` does not keep them together",
     ),
     Code.TEST_COPIES: Wording(
         "{copies} of the {rows} test rows are copies of training rows. Unless such repeats occur in use too, the "
@@ -107,7 +111,12 @@ WORDINGS = {
         "{items}, far from its other values; if it is a code, list it under `missing`", "{0!r} has {1:.10g}"
     ),
     Code.MOSTLY_EMPTY: Wording("{items}", "{0!r} is mostly empty: {1} of {2} cells are missing"),
-    Code.MANY_LEVELS: Wording("{items}; only the {most} commonest are encoded", "{0!r} has {1} categories"),
+    Code.STRAY_DATES: Wording("{items} is no date, and is read as missing", "in {0!r}, {1}"),
+    Code.ORDERING_DATE: Wording(
+        "the rows are in the order of {column!r}; if you will predict later rows, set `time: {column}`",
+        is_warning=False,
+    ),
+    Code.LACKING_COLUMN: Wording("the table lacks the column {items}, which is read as missing"),
     Code.SINGLE_ROW_GROUPS: Wording(
         "no two rows share a `group`, so it changes nothing; `group_pattern` takes a part of each value"
     ),

@@ -4,6 +4,9 @@ import csv
 import json
 import os
 import re
+import shutil
+import tempfile
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,11 +87,16 @@ def _is_our_figure(path: Path, head: bytes, tail: bytes) -> bool:
 
 
 def refuse_foreign(
-    path: Path, header: list[str] | None = None, advice: str = "move it, or choose another place"
+    path: Path, header: list[str] | None = None, advice: str = "move it, or choose another place", start: bytes = b""
 ) -> None:
-    is_taken = os.path.lexists(path) and not (path.is_file() and path.stat().st_size == 0)
-    if is_taken and not is_ours(path, header):
+    """Refuse to replace a user's file, or one of robml's that does not begin with `start`, as one of another kind."""
+    if not os.path.lexists(path) or (path.is_file() and path.stat().st_size == 0):
+        return
+    if not is_ours(path, header):
         raise InputError(f"{path} would be overwritten, and is not robml's; {advice}")
+    with path.open("rb") as file:
+        if file.read(len(start)) != start:
+            raise InputError(f"{path} would be overwritten, and is another kind of file; {advice}")
 
 
 def remove_if_ours(path: Path) -> None:
@@ -101,9 +109,11 @@ def replacing(path: Path, header: list[str] | None = None, force: bool = False) 
     """Yield a temporary path, which takes the place of `path` only if nothing goes wrong."""
     if not force:
         refuse_foreign(path, header)
-    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}{DRAFT_SUFFIX}")
+    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.{threading.get_native_id()}{DRAFT_SUFFIX}")
     try:
         yield draft
+        if path.is_file():
+            shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror or error}") from None
@@ -117,5 +127,9 @@ def check_output(path: Path, inputs: list[str | Path | None]) -> None:
     for other in inputs:
         if other is not None and path.exists() and os.path.exists(other) and path.samefile(other):
             raise InputError(f"{path} is an input, and would be overwritten; choose another --out")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path} must be a file in a folder that exists")
+    if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+        raise InputError(f"{path} must be an ordinary file, in a folder that exists")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"cannot write in the folder of {path}: {error.strerror or error}") from None

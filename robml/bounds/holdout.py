@@ -251,3 +251,13 @@ def progressive(rows: int, errors: int, *, classes: int = 2, delta: float = 0.05
     _check_rows(rows, 1)
     at_most("errors", errors, rows, "rows")
     return _from_value("progressive", "progressive_error", errors / rows, bet(errors, rows, delta), 1 - 1 / classes)
+
+
+def coloured_limit(mean: float, count: int, colours: int, delta: float) -> float:
+    """An upper limit on the mean of losses in [0, 1] that are independent within each of so many colours.
+
+    By Hölder's inequality it is kl⁺(mean, χ·ln(1/δ)/N). With one colour the errors are binomial, and it is CP.
+    """
+    if colours == 1:
+        return clopper_pearson(round(mean * count), count, math.log(delta))
+    return kl_limit(mean, colours * -math.log(delta) / count)

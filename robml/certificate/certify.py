@@ -125,7 +125,7 @@ def certify(
     names = [bounds] if isinstance(bounds, str) else bounds
     check_names(names or [])
     if traits_of(estimator).takes_tuples:
-        return certificate_table(certify_tuples(estimator, X, X_test, y_test, delta, generator(random_state)), delta)
+        return certificate_table(certify_tuples(estimator, X, X_test, y_test, delta), delta)
     if (X_test is None) != (y_test is None):
         raise ValueError("give both X_test and y_test, or neither")
     fit = _UsersFit(estimator, X, y, X_test, y_test, k, delta, random_state)

@@ -1,63 +1,76 @@
 """The certificate of a metric that was learnt from pairs, triplets or quadruplets."""
 
 import math
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from robml import bounds
+from robml.bounds.holdout import coloured_limit
+from robml.bounds.record import log
 from robml.certificate.rule import Finding
 from robml.certificate.rules import RULES, bound_row
 from robml.learners.inputs.tuple_input import KINDS, read_pair_labels, read_tuples
 from robml.numerics import Array
 from robml.numerics.ordering import row_keys
+from robml.numerics.row_info import take
 from robml.rows import BoundRow
 
 NAME = "holdout_tuples"
 WITHHELD = "it assumes i.i.d. rows with classes, and this metric was learnt from tuples that share items"
 
 
-def disjoint_tuples(items: Array, seen: Array, rng: np.random.Generator) -> Array:
-    """Places of tuples that share no item with each other, nor with `seen`. Labels and mistakes play no part."""
-    taken = set(seen.tolist())
-    chosen = []
-    for place in rng.permutation(len(items)).tolist():
-        members = items[place].tolist()
-        if taken.isdisjoint(members):
-            taken.update(members)
-            chosen.append(place)
-    return np.array(chosen, dtype=np.int64)
+def n_colours(items: Array) -> int:
+    """The colours that a greedy choice needs so that no two tuples of one colour share an item."""
+    used: dict[int, int] = defaultdict(int)  # for each item, a bit for each of its tuples' colours
+    for members in items.tolist():
+        taken = 0
+        for item in members:
+            taken |= used[item]
+        for item in members:
+            used[item] |= ~taken & (taken + 1)
+    return max(used.values()).bit_length()
 
 
 def holdout_tuples(
-    items: Array, seen: Array, wrong: Array, same: Array | None, delta: float, rng: np.random.Generator
+    items: Array, wrong: Array, same: Array | None, delta: float, weights: Array | None = None
 ) -> BoundRow:
-    """Clopper and Pearson's limit on held-out tuples.
+    """The colouring bound on held-out tuples, which may share items.
 
-    Those that share an item are not independent, so only one counts.
+    Tuples that were held out with different chances have different `weights`. Each such stratum gets its own limit.
     """
     kind = KINDS[items.shape[1]]
-    used = disjoint_tuples(items, seen, rng)
     quantity = "comparison_error" if same is None else "verification_error"
-    if not used.size:
-        reason = f"none of the {len(items)} test {kind} is free of the training items; hold out by item"
+    if not len(items):
+        reason = f"none of the test {kind} is free of the training items; hold out by item"
         bound = bounds.Bound(
             name=NAME, quantity=quantity, empirical=math.nan, log_gap=math.nan, trivial=0.5, unmet=reason
         )
         return bound_row(NAME, Finding(bound))
-    bound = replace(
-        bounds.holdout_knn(rows=len(used), errors=int(wrong[used].sum()), delta=delta),
+    weights = np.ones(len(items)) if weights is None else weights
+    strata = [weights == weight for weight in np.unique(weights)]
+    colours = [n_colours(items[stratum]) for stratum in strata]
+    limits = [
+        coloured_limit(float(wrong[stratum].mean()), int(stratum.sum()), count, delta / len(strata))
+        for stratum, count in zip(strata, colours, strict=True)
+    ]
+    error = float(np.average(wrong, weights=weights))
+    share = 0.5 if same is None else float(np.average(same, weights=weights))
+    bound = bounds.Bound(
+        name=NAME,
         quantity=quantity,
-        baseline=0.5 if same is None else float(min(same[used].mean(), 1 - same[used].mean())),
-        note=f"{len(used)} of the {len(items)} held-out {kind}, which share no item",
+        empirical=error,
+        log_gap=log(float(np.average(limits, weights=[weights[stratum].sum() for stratum in strata])) - error),
+        trivial=0.5,
+        baseline=min(share, 1 - share),
+        note=f"{len(items)} held-out {kind}, in {sum(colours)} sets within which none share an item",
     )
-    return bound_row(NAME, Finding(bound, float(wrong.mean())))
+    return bound_row(NAME, Finding(bound, error))
 
 
-def certify_tuples(
-    estimator: Any, tuples: Any, test: Any, y_test: Any, delta: float, rng: np.random.Generator
-) -> list[BoundRow]:
+def certify_tuples(estimator: Any, tuples: Any, test: Any, y_test: Any, delta: float) -> list[BoundRow]:
     """Items with equal values count as one."""
     nothing = bounds.Bound(name="", quantity="", empirical=math.nan, log_gap=math.nan, trivial=math.nan, unmet=WITHHELD)
     withheld = [bound_row(name, Finding(nothing)) for name in RULES]
@@ -73,7 +86,6 @@ def certify_tuples(
     numbers = np.unique(keys, return_inverse=True)[1]
     same = read_pair_labels(y_test, len(places))[1] if estimator.size == 2 else None
     wrong = (estimator.predict(test) == 1) != (True if same is None else same)
-    return [
-        holdout_tuples(numbers[len(trained) :][places], numbers[: len(trained)], wrong, same, delta, rng),
-        *withheld,
-    ]
+    tested = numbers[len(trained) :][places]
+    is_new = ~np.isin(tested, numbers[: len(trained)]).any(axis=1)
+    return [holdout_tuples(tested[is_new], wrong[is_new], take(same, is_new), delta), *withheld]

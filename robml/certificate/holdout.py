@@ -37,7 +37,9 @@ def holdout_group(evidence: Evidence) -> Finding:
     mean = float(np.mean(np.bincount(groups, evidence.test_wrong) / sizes))
     bound = bounds.holdout_group(len(sizes), mean, classes=evidence.n_classes, delta=evidence.settings.delta)
     baseline = majority_error(evidence.held_out.y, 1 / sizes[groups])
-    return Finding(replace(bound, baseline=baseline, note=f"{len(sizes)} held-out groups"), mean, members=1)
+    return Finding(
+        replace(bound, baseline=baseline, note=f"{len(sizes)} held-out groups, each counting once"), mean, members=1
+    )
 
 
 def _clipped(members: int, rescaled: bool) -> Rule:

@@ -46,7 +46,7 @@ def progressive(evidence: Evidence) -> Finding:
     assert evidence.progress is not None
     y, errors = evidence.progress()
     bound = bounds.progressive(len(y), errors, classes=evidence.n_classes, delta=evidence.settings.delta)
-    note = "about one fit drawn at random from a sequence, not about this one"
+    note = "about one fit drawn at random from a sequence, not about this one; void if an earlier step saw the labels"
     return Finding(replace(bound, baseline=majority_error(y), note=note))
 
 

@@ -57,7 +57,8 @@ def bound_rows(evidence: Evidence, names: Iterable[str] | None = None, keep_unas
     if names is None and not keep_unasked:
         rules = {name: rule for name, rule in rules.items() if rule.asked is None or rule.asked.holds(evidence)}
     findings = {name: _apply(name, rule, evidence) for name, rule in rules.items()}
-    from_training = [name for name, rule in rules.items() if rule.rows == "training"]
+    # Progressive validation scores training rows too, so an earlier step that saw them flatters it as well.
+    from_training = [name for name, rule in rules.items() if rule.rows != "held_out"]
     if refuted := [name for name in from_training if _is_refuted(findings[name], evidence)]:
         reason = (
             f"the test rows refute {refuted[0]}: the training rows are not i.i.d. like them, "
@@ -109,6 +110,8 @@ def _flaw(rule: Rule, evidence: Evidence) -> str:
 def _is_refuted(finding: Finding, evidence: Evidence) -> bool:
     """Whether the lower confidence limit from the test rows exceeds the bound."""
     bound = finding.bound
+    if bound.name == "progressive" and evidence.test_wrong is not None:
+        finding = finding._replace(test=float(evidence.test_wrong.mean()), members=1)
     if bound.unmet or evidence.test is None or not evidence.refutable or not bound.value < finding.test <= 1:
         return False
     m = len(evidence.test.y) // finding.members

@@ -1,9 +1,12 @@
 """The columns of one table, each read by its kind."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from robml.datasets.kinds import KINDS
-from robml.datasets.kinds.base import Column, Feature
+from robml.datasets.kinds.base import Column, Feature, Words
 from robml.errors import InputError
 from robml.formats.cells import number
 from robml.formats.options import TableOptions
@@ -18,40 +21,73 @@ def sentinels(options: TableOptions) -> list[float]:
 
 
 class ColumnReader:
-    def __init__(self, table: RawTable, options: TableOptions, notices: Notices | None = None) -> None:
+    def __init__(
+        self, table: RawTable, options: TableOptions, notices: Notices | None = None, is_later: bool = False
+    ) -> None:
         self.table = table
         self.options = options
         self.notices = Notices() if notices is None else notices
+        self.is_later = is_later
+        self.words: Words = {}
 
-    def column(self, position: int, literal: bool = False) -> Column:
-        return Column(table=self.table, position=position, options=self.options, literal=literal, notices=self.notices)
+    @property
+    def proven_delimiter(self) -> str:
+        """The table's delimiter, if its decimal mark is beyond doubt."""
+        is_proven = self.options.decimal or self.table.decimal
+        return self.table.layout.delimiter if is_proven else ""
 
-    def infer(self, position: int, stated: str | None = None) -> Feature:
+    def column(self, position: int, **facts: Any) -> Column:
+        return Column(
+            table=self.table,
+            position=position,
+            options=self.options,
+            notices=self.notices,
+            words=self.words,
+            is_later=self.is_later,
+            **facts,
+        )
+
+    def infer(self, position: int, stated: str | None = None, of_items: bool = False) -> Feature:
         """How to read a column: as the `stated` kind, or else as the first kind that takes it."""
-        if stated is None and position not in self.table.texts:
-            return Feature(name=self.table.names[position], position=position)
-        column = self.column(position, literal=position in self.table.nominal)
-        kinds = [KINDS[stated]] if stated else reversed(KINDS.values())
-        return next(feature for kind in kinds if (feature := kind.infer(column)))
+        table = self.table
+        if stated is None and position not in table.texts:
+            mark = self.options.decimal or table.decimal or "."
+            return Feature(
+                name=table.names[position], position=position, decimal=mark, vector=table.vectors.get(position, "")
+            )
+        stated = stated or ("category" if position in table.nominal else None)
+        plain = self.column(position, is_stated=stated is not None, of_items=of_items)
+        literal = replace(plain, literal=True) if table.is_literal(position) else plain
+        # Among numbers and dates, NA is a gap in any format.
+        found = (
+            KINDS[name].infer(literal if name in ("category", "text") else plain)
+            for name in ([stated] if stated else reversed(KINDS))
+        )
+        return next(feature for feature in found if feature)
+
+    def _column_of(self, feature: Feature, position: int) -> Column:
+        return self.column(position, literal=feature.literal, known=feature.vocabulary.exact)
 
     def matrix(self, features: list[Feature], positions: list[int | None]) -> Array:
-        """All features as one array: the table's own, with no copy, if it is that already. None stands for zeros."""
+        """All features as one array: the table's own, with no copy, if it is that. None is an absent column."""
         table = self.table
         codes = sentinels(self.options)
         is_number = np.array([KINDS[feature.kind].reads_numbers for feature in features])
         slots = [
-            table.slots[j] if j is not None and plain else -1 for j, plain in zip(positions, is_number, strict=True)
+            table.slots[j] if j is not None and plain and feature.unit != "%" else -1
+            for j, plain, feature in zip(positions, is_number, features, strict=True)
         ]
         single = table.numbers.dtype in (np.float16, np.float32) and min(slots) >= 0
         dtype = np.float32 if single else np.float64
         if min(slots) >= 0 and slots == list(range(slots[0], slots[0] + len(slots))):
             X = table.numbers[:, slots[0] : slots[-1] + 1].astype(dtype, copy=bool(codes))
         else:
-            X = np.zeros((len(table), len(features)), dtype, order="F")
+            X = np.full((len(table), len(features)), 0.0 if table.absent_is_zero else np.nan, dtype, order="F")
             for j, (feature, position) in enumerate(zip(features, positions, strict=True)):
                 if position is not None:
-                    X[:, j] = KINDS[feature.kind].read(feature, self.column(position, feature.literal))
+                    X[:, j] = KINDS[feature.kind].read(feature, self._column_of(feature, position))
         if codes:
+            codes += np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()  # as a column of float32 holds them
             X[np.isin(X, codes) & is_number] = np.nan
         self._refuse_infinity(X, [feature.name for feature in features], positions)
         return X

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from robml.datasets.kinds.base import Words
 from robml.datasets.schema import TableSchema
 from robml.formats.raw import Layout, Text
 from robml.notices import Notices
@@ -17,22 +18,21 @@ from robml.numerics.row_info import NO_INFO, RowInfo
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     name: str
-    X: Array  # NaN where missing; a text column holds each category's place in its levels
+    X: Array  # NaN where missing; each other cell as its kind reads it
     y: Array  # places in `classes`, or a numeric target
     schema: TableSchema
     info: RowInfo = NO_INFO
     n_fixed_test: int = 0  # the last rows come from the `test` file
     rows: Array | None = None  # each row's place in its file, if that is not its place here
     ids: dict[str, Text] = field(default_factory=dict)
+    words: Words = field(default_factory=dict)
     layout: Layout = field(default_factory=lambda: Layout(format="array"))
     notices: Notices = field(default_factory=Notices)
 
     @property
     def flaw(self) -> str:
         """Why the rows are surely not independent, which withdraws every certificate."""
-        if any(notice.fields.get("is_sure") for notice in self.notices):
-            return "a column looks like an id that repeats, and `group` is not set"
-        return ""
+        return next((notice.wording.flaw for notice in self.notices if notice.fields.get("is_sure")), "")
 
     @property
     def classes(self) -> list[str]:
@@ -55,6 +55,10 @@ class Dataset:
     def hash(self) -> str:
         """A hash of the content, whatever the file's format."""
         digest = hashlib.sha256(json.dumps([self.X.shape, self.classes, self.columns, self.levels]).encode())
+        if kinds := [
+            [f.kind, f.vector] for f in self.schema.features if f.vector or f.kind not in ("number", "category")
+        ]:
+            digest.update(json.dumps(kinds).encode())
         step = max(1, (1 << 20) // self.X.shape[1])
         for start in range(0, len(self.X), step):
             digest.update(np.ascontiguousarray(self.X[start : start + step], "<f8").data)

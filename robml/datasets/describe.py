@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from robml.datasets.calendar import spelt_date
 from robml.datasets.dataset import Dataset
 from robml.datasets.kinds import KINDS
+from robml.datasets.schema import TableSchema
 from robml.errors import listed
+from robml.numerics import Array
 from robml.text import one_line
 
 MAX_COLUMNS = 60
@@ -33,14 +36,29 @@ def describe(dataset: Dataset) -> list[str]:
     if dataset.n_fixed_test:
         lines.append(f"test file: {dataset.n_fixed_test} more rows")
     lines.append("features:")
-    width = min(max(map(len, dataset.columns)), 30)
-    for values, feature in zip(dataset.X.T[:MAX_COLUMNS], dataset.schema.features, strict=False):
-        content = KINDS[feature.kind].describe(feature)
-        if feature.kind == "number":
-            content += f", {np.nanmin(values):g} to {np.nanmax(values):g}"
-        if gaps := int(np.isnan(values).sum()):
-            content += f"; {gaps} missing"
-        lines.append(f"  {feature.name:<{width}}  {content}")
-    if p > MAX_COLUMNS:
-        lines.append(f"  and {p - MAX_COLUMNS} more")
+    lines += feature_lines(dataset.schema, dataset.X)
     return [one_line(line) for line in lines + dataset.notices.lines]
+
+
+def feature_lines(schema: TableSchema, X: Array | None = None) -> list[str]:
+    """A line for each of the table's own columns, with the range and the gaps of its values, if those are given."""
+    names, owners = schema.owners
+    width = min(max(map(len, names)), 30)
+    lines = []
+    for place, name in enumerate(names[:MAX_COLUMNS]):
+        members = np.flatnonzero(owners == place)
+        feature = schema.features[members[0]]
+        content = f"vector of {len(members)} numbers" if feature.vector else KINDS[feature.kind].describe(feature)
+        if X is not None:
+            values = X[:, members[0]]
+            ends = float(np.nanmin(values)), float(np.nanmax(values))
+            if feature.kind == "number" and not feature.vector:
+                content += ", {:g} to {:g}".format(*ends)
+            elif feature.kind == "date":
+                content += ", {} to {}".format(*map(spelt_date, ends))
+            if gaps := int(np.isnan(values).sum()):
+                content += f"; {gaps} missing"
+        lines.append(f"  {name:<{width}}  {content}")
+    if len(names) > MAX_COLUMNS:
+        lines.append(f"  and {len(names) - MAX_COLUMNS} more")
+    return lines

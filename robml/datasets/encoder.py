@@ -1,12 +1,15 @@
 """From one number a cell to the columns that a learner sees, as learnt from the training rows alone."""
 
+import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from robml.datasets.dataset import Dataset
 from robml.datasets.kinds import KINDS
-from robml.datasets.kinds.base import Feature, Kind
+from robml.datasets.kinds.base import Cells, Feature, Kind, Words
 from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
 
 
 def encoded_width(features: list[Feature]) -> int:
@@ -24,23 +27,26 @@ class Encoder:
     blocks: dict[int, Kind] = field(default_factory=dict)  # by feature
 
     @classmethod
-    def fit(cls, X: Array, features: list[Feature], rows: Array) -> "Encoder":
-        """Learn from the rows X[rows]."""
+    def fit(cls, dataset: Dataset, rows: Array) -> "Encoder":
+        """Learn from those rows of the table."""
         blocks = {}
-        names = [[feature.name] for feature in features]
-        for j, feature in enumerate(features):
+        names = [[feature.name] for feature in dataset.schema.features]
+        for j, feature in enumerate(dataset.schema.features):
             kind = KINDS[feature.kind]
-            if not kind.reads_numbers and (block := kind.fit(feature, X[rows, j])):
+            if (feature.has_gaps or not kind.reads_numbers) and (block := kind.fit(feature, _cells(dataset, rows, j))):
                 blocks[j] = block
                 names[j] = block.names(feature)
         return cls(
             names=[name for block_names in names for name in block_names],
-            sources=np.repeat(np.arange(len(features)), list(map(len, names))),
-            fills=_medians(X, rows),
+            sources=np.repeat(np.arange(len(names)), list(map(len, names))),
+            fills=_medians(dataset.X, rows),
             blocks=blocks,
         )
 
-    def transform(self, X: Array) -> Array:
+    def outputs_of(self, feature: int) -> slice:
+        return slice(*np.searchsorted(self.sources, [feature, feature + 1]))
+
+    def transform(self, X: Array, words: Words | None = None) -> Array:
         """The encoded rows: X itself, if there is nothing to do."""
         encoded = X
         is_empty = np.isnan(self.fills)
@@ -50,9 +56,41 @@ class Encoder:
         if self.blocks:
             encoded = np.take(encoded, self.sources, axis=1)
         for j, block in self.blocks.items():
-            start, stop = np.searchsorted(self.sources, [j, j + 1])
-            encoded[:, start:stop] = block.encode(X[:, j])
+            encoded[:, self.outputs_of(j)] = block.encode(
+                _strings(X[:, j], words or {}) if block.reads_words else X[:, j]
+            )
         return encoded
+
+    def transform_own(self, dataset: Dataset, rows: Array) -> Array:
+        """Encode the table that it was fitted on. What comes from the target is out of fold for the training `rows`."""
+        encoded = self.transform(dataset.X, dataset.words)
+        for j, block in self.blocks.items():
+            if not block.reads_words and (outputs := block.encode_training(_cells(dataset, rows, j))) is not None:
+                encoded[rows, self.outputs_of(j)] = outputs
+        return encoded
+
+    def layout(self, features: list[Feature]) -> Blocks | None:
+        """Which outputs are scaled together; None if each is a number."""
+        parts = []
+        for vector, run in itertools.groupby(enumerate(features), lambda item: item[1].vector):
+            members = list(run)
+            if vector:
+                parts.append(("component", len(members)))
+                continue
+            for j, feature in members:
+                parts += self.blocks[j].parts(feature) if j in self.blocks else [("number", 1)]
+        return Blocks.of(parts) if any(role != "number" for role, _ in parts) else None
+
+
+def _cells(dataset: Dataset, rows: Array, feature: int) -> Cells:
+    values = dataset.X[rows, feature]
+    if KINDS[dataset.schema.features[feature].kind].reads_words:
+        values = _strings(values, dataset.words)
+    return Cells(values, dataset.y[rows] if dataset.schema.label.name else None, dataset.info.take(rows))
+
+
+def _strings(values: Array, words: Words) -> Array:
+    return np.array([words.get(value, "") for value in values.tolist()], dtype=object)
 
 
 def _medians(X: Array, rows: Array) -> Array:

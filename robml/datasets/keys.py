@@ -11,16 +11,12 @@ from robml.bundled import bundled_tables
 from robml.datasets.dataset import Dataset
 from robml.datasets.reading import read_dataset
 from robml.errors import suggest
+from robml.formats.frames import in_memory
 from robml.formats.options import TableOptions
 from robml.validation import as_flag, as_list, validated
 
-_LISTS = ("features", "drop", "categorical", "missing", "not_missing", "arrays")
+_LISTS = ("features", "drop", "categorical", "text", "dates", "missing", "not_missing", "arrays")
 _FILES = {"path": "table", "test": "test table", "labels": "labels"}
-
-
-def in_memory(value: Any) -> bool:
-    """Whether the value is a DataFrame, a Series or an array."""
-    return isinstance(value, np.ndarray) or hasattr(value, "iloc")
 
 
 class TableKeys(TableOptions):
@@ -31,7 +27,7 @@ class TableKeys(TableOptions):
             raise ValueError(
                 f"is not a known dataset (for a file, write {{path: FILE}}); {suggest(value, bundled_tables())}"
             )
-        if isinstance(value, str | Path) or in_memory(value):
+        if isinstance(value, str | Path) or (in_memory(value) and not isinstance(value, dict | list)):
             value = {"path": value}
         if not isinstance(value, dict):
             return value
@@ -40,8 +36,9 @@ class TableKeys(TableOptions):
         keys = dict(value)
         frames = {}
         for key, name in _FILES.items():
-            if in_memory(keys.get(key)) or (key == "labels" and isinstance(keys.get(key), list)):
-                frames[name] = np.array(keys[key], dtype=object) if isinstance(keys[key], list) else keys[key]
+            if in_memory(keys.get(key)):
+                is_list = key == "labels" and isinstance(keys[key], list)
+                frames[name] = np.array(keys[key], dtype=object) if is_list else keys[key]
                 keys[key] = name
             elif isinstance(keys.get(key), os.PathLike):
                 keys[key] = os.fspath(keys[key])

@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from robml.datasets.columns import ColumnReader, sentinels
-from robml.datasets.kinds.base import Column, Feature
+from robml.datasets.kinds.base import ID_NAME, Column, Feature
 from robml.datasets.kinds.number import Number
 from robml.datasets.screening import note_near_twins
 from robml.errors import InputError, listed
 from robml.formats import read_raw
-from robml.formats.cells import is_number, is_word, number, same_name
+from robml.formats.cells import Vocabulary, is_number, is_word, matched_names, number, same_name
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request, Text
 from robml.notices import Code
 from robml.numerics import Array
+from robml.numerics.outliers import far_values
 
 SMALL_CLASS = 5
 MAX_LABEL_COLUMNS = 200
@@ -29,7 +30,11 @@ def label_position(table: RawTable, options: TableOptions) -> int:
     is_bare_array = table.layout.format in ("npy", "npz", "array", "MATLAB") and not table.texts
     if is_bare_array and options.task != "regression" and (table.numbers[:99, -1] % 1 > 0).any():
         raise InputError("its last column is not classes; name the file of labels with `labels`, or set `label`")
-    taken = {table.position(key, column) for key in ("group", "time") if (column := getattr(options, key)) is not None}
+    taken = {
+        table.position(key, column)
+        for key in ("group", "time", "weight")
+        if (column := getattr(options, key)) is not None
+    }
     return max(set(range(table.width - table.n_attached)) - taken, default=0)
 
 
@@ -42,7 +47,7 @@ def with_labels(table: RawTable, options: TableOptions) -> RawTable:
         labels = read_raw(request)
         columns = [labels.text(j) for j in range(min(labels.width, MAX_LABEL_COLUMNS))]
         header = labels.header
-        join = _shared_ids(table, columns) if len(columns) > 1 else None
+        join = _shared_ids(table, columns, labels.header) if len(columns) > 1 else None
         if join is not None:
             rows = join[1]
         elif len(labels) == len(table) + (
@@ -66,26 +71,38 @@ def with_labels(table: RawTable, options: TableOptions) -> RawTable:
     return replace(joined, label=joined.width - 1, ignored=ignored, layout=replace(table.layout, labels_by=how))
 
 
-def _shared_ids(table: RawTable, columns: list[Text]) -> tuple[int, Array, int] | None:
+def _shared_ids(table: RawTable, columns: list[Text], header: list[str] | None) -> tuple[int, Array, int] | None:
     """The column of ids among the labels, the row there for each of the table's, and the table's column."""
-    for position in sorted({0, *table.texts}):
+    names = matched_names(header or [column.levels[0] for column in columns], table.names)
+    named = [j for j, name in enumerate(table.names) if name in names or ID_NAME.fullmatch(name)]
+    unjoined = ""
+    for position in dict.fromkeys([*named, 0, *table.texts]):
         ids = table.text(position)
-        for j, column in enumerate(columns) if len(ids.levels) == len(table) else []:
-            rows = {level: row for row, level in enumerate(column.strings())}
-            absent = [level for level in ids.levels if level not in rows]
+        if len(ids.levels) < len(table):
+            continue
+        for j in sorted(range(len(columns)), key=lambda j: names[j] != table.names[position]):
+            known = Vocabulary(columns[j].levels)
+            places = [known.place(level) for level in ids.levels]
+            absent = [level for level, place in zip(ids.levels, places, strict=True) if place is None]
             if 2 * len(absent) >= len(table):
+                unjoined = names[j] if names[j] == table.names[position] else unjoined
                 continue
             if absent:
                 raise InputError(f"it has no label for {listed(map(repr, absent))}")
-            if repeated := [level for level, n in zip(column.levels, column.counts(), strict=True) if n > 1]:
+            if repeated := [level for level, n in zip(columns[j].levels, columns[j].counts(), strict=True) if n > 1]:
                 raise InputError(f"it lists {listed(map(repr, repeated))} more than once")
-            return j, np.array([rows[level] for level in ids.levels]), position
+            return j, np.array(places), position
+    if unjoined:
+        raise InputError(f"both tables have the column {unjoined!r}, but its ids differ; spell them alike in both")
     return None
 
 
-def label_text(table: RawTable, position: int, options: TableOptions) -> Text:
-    """The label's cells, with every missing one empty."""
-    column = Column(table=table, position=position, options=options, literal=position in table.nominal)
+def label_text(table: RawTable, position: int, options: TableOptions, known: Feature | None = None) -> Text:
+    """The label's cells, with every missing one empty. In a later table, `known` is the first one's label."""
+    is_literal = table.is_literal(position) and options.task != "regression"
+    column = Column(table=table, position=position, options=options, literal=is_literal)
+    if known is not None:
+        column = replace(column, literal=known.literal, is_later=True, known=known.vocabulary.exact)
     blanks = column.blanks
     if all(map(is_number, set(column.counts) - {"."})):
         blanks |= {"."}  # as SAS and Stata write a missing number
@@ -113,7 +130,10 @@ def read_label(reader: ColumnReader, position: int, is_categorical: bool) -> tup
     if len(classes) < 2:
         raise InputError(f"the label column {column.name!r} has a single class, {classes[0]!r}; check `label`")
     _screen_classes(column, y, classes)
-    return column.feature(kind="category", levels=classes, literal=position in reader.table.nominal), y
+    python_type = reader.table.types.get(position, "")
+    return column.feature(
+        kind="category", levels=classes, literal=reader.table.is_literal(position), python_type=python_type
+    ), y
 
 
 def _read_target(reader: ColumnReader, column: Column) -> tuple[Feature, Array]:
@@ -127,7 +147,11 @@ def _read_target(reader: ColumnReader, column: Column) -> tuple[Feature, Array]:
         raise InputError(f"{place} has no number as its label; list it under `missing`")
     if np.ptp(y) == 0:
         raise InputError(f"the label column {column.name!r} is constant; check `label`")
-    return label, y
+    if not 1e-100 < np.abs(y).max() < 1e100:
+        raise InputError(f"the label column {column.name!r} is too large or too small to square; change its unit")
+    if not np.isnan(far := far_values(y[:, None])[0]):
+        column.notices.add_item(Code.FAR_VALUE, [column.name, float(far)])
+    return replace(label, delimiter=reader.proven_delimiter, largest=float(np.abs(y).max())), y
 
 
 def _not_classes(table: RawTable, name: str, n_values: int) -> InputError:
@@ -172,5 +196,7 @@ def _looks_continuous(classes: list[str], sizes: Array) -> bool:
         return False
     if any(not same_name(level).lstrip("-").isdecimal() for level in classes):
         return len(classes) > 10
-    # Whole numbers may be many classes; a measurement leaves many values with a single row.
+    # Whole numbers may be many classes; a measurement leaves many values with a row or two.
+    if len(classes) > 100:
+        return bool(np.mean(sizes <= 2) > 0.2)
     return len(classes) > max(30, n / 5) and bool(np.mean(sizes == 1) > 0.2)

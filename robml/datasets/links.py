@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robml.datasets.keys import table_options
+from robml.datasets.kinds.base import ID_NAME
 from robml.errors import InputError, listed, suggest
 from robml.formats import read_raw
-from robml.formats.cells import same_name
+from robml.formats.cells import Vocabulary, loose_name, same_name
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request, Text
 from robml.numerics import Array
@@ -32,6 +33,8 @@ DIFFERENT = {
     "negative",
 }
 MAX_COLUMNS = 50
+_INDEX_NAMES = ("", "index", "unnamed: 0", "pair", "pair_id")
+_LABEL_NAMES = ("same", "label", "match", "is_match", "is_same", "duplicate", "is_duplicate", "target")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,38 +72,58 @@ class LinkFile(NamedTuple):
 
 
 def link(table: RawTable, size: int, items: Text, needs_labels: bool) -> Links:
-    """The first columns hold the ids; for pairs, the last one says same or different."""
-    places = {same_name(level): row for row, level in enumerate(items.strings())}
-    if len(places) < len(items.codes):
-        repeated = items.mapped(same_name)
+    """The first columns hold the ids, after any index; for pairs, another one says same or different."""
+    repeated = items.mapped(same_name)
+    if len(repeated.levels) < len(items.codes):
         raise InputError(f"the items' id {listed(np.array(repeated.levels)[repeated.counts() > 1])} names several rows")
-    width = table.width - table.n_attached
-    first = [table.text(j).levels[0] for j in range(width)]
+    known = Vocabulary(items.levels)
+    first = [table.text(j).levels[0] for j in range(table.width - table.n_attached)]
+    columns = _id_positions(table, size)
     # A header holds no id of an item, nor anything spelt like one, which would be a row with unknown ids.
     shapes = {re.sub(r"\d+", "0", level) for level in items.levels[:1000]}
-    has_header = table.header is None and not any(
-        same_name(cell) in places or re.sub(r"\d+", "0", cell) in shapes for cell in first[:size]
+    has_header = table.header is None and (
+        not first[0]
+        or not any(known.place(first[j]) is not None or re.sub(r"\d+", "0", first[j]) in shapes for j in columns)
     )
-    names = table.header or (first if has_header else [f"id{j + 1}" for j in range(width)])
+    names = table.header or (first if has_header else [f"id{j + 1}" for j in range(len(first))])
     table = table.take(slice(int(has_header), None))
     if not len(table):
         raise InputError("it has a header but no rows")
-    ids = [table.text(j) for j in range(size)]
+    ids = [table.text(j) for j in columns]
     rows = []
     for column in ids:
         for level in column.levels:
-            if same_name(level) not in places:
+            if known.place(level) is None:
                 raise InputError(
                     f"{table.place(column.first_row(level))} has the id {level!r}, which is not in the table of items; "
                     + suggest(level, items.levels[:5000])
                 )
-        rows.append(np.array([places[same_name(level)] for level in column.levels])[column.codes])
-    same, spellings = _labels(table, width - 1, needs_labels) if size == 2 else (None, [])
-    return Links(names=names[:size], ids=ids, rows=np.column_stack(rows), same=same, spellings=spellings)
+        rows.append(np.array([known.place(level) for level in column.levels])[column.codes])
+    others = [j for j in range(len(first)) if j not in columns and not (j == 0 and names[0].lower() in _INDEX_NAMES)]
+    same, spellings = _labels(table, _label_position(table, names, others), needs_labels) if size == 2 else (None, [])
+    return Links(names=[names[j] for j in columns], ids=ids, rows=np.column_stack(rows), same=same, spellings=spellings)
 
 
-def _labels(table: RawTable, position: int, needed: bool) -> tuple[Array | None, list[str]]:
-    if position < 2:
+def _id_positions(table: RawTable, size: int) -> list[int]:
+    """The first columns that are named neither like an index nor like a label."""
+    width = table.width - table.n_attached
+    names = [name.lower() for name in table.header or [table.text(j).levels[0] for j in range(width)]][:width]
+    # In a file without a header, `same` is a value of the label's column, which is no id either.
+    columns = [j for j, name in enumerate(names) if name not in _LABEL_NAMES and (j or name not in _INDEX_NAMES)]
+    return columns[:size] if len(columns) >= size else list(range(size))
+
+
+def _label_position(table: RawTable, names: list[str], others: list[int]) -> int | None:
+    named = [j for j in others if names[j].lower() in _LABEL_NAMES]
+    worded = [j for j in others if {same_name(level.lower()) for level in table.text(j).levels} <= SAME | DIFFERENT]
+    found = named or worded or others[-1:]
+    if len(found) > 1:
+        raise InputError(f"{listed(repr(names[j]) for j in found)} could each be the label; name the right one `same`")
+    return next(iter(found), None)
+
+
+def _labels(table: RawTable, position: int | None, needed: bool) -> tuple[Array | None, list[str]]:
+    if position is None:
         if needed:
             raise InputError("it needs a third column, which says same or different")
         return None, []
@@ -121,10 +144,14 @@ def _labels(table: RawTable, position: int, needed: bool) -> tuple[Array | None,
     return is_same[text.codes], [text.levels[int(np.argmin(is_same))], text.levels[int(np.argmax(is_same))]]
 
 
-def id_column(items: RawTable, links: RawTable) -> int | None:
+def id_column(items: RawTable, links: RawTable, size: int) -> int | None:
     """The column that holds the most of the ids. None if they are row numbers, from 0."""
-    wanted = {same_name(level) for level in links.text(0).levels[1:2000] + links.text(1).levels[1:2000]}
-    candidates = {j: {same_name(level) for level in items.text(j).levels} for j in sorted({0, *items.texts})}
+    wanted = {loose_name(level) for j in _id_positions(links, size)[:2] for level in links.text(j).levels[1:2000]}
+    named = [j for j, name in enumerate(items.names) if ID_NAME.fullmatch(name)]
+    # Whole numbers under another name are ids only if row numbers cannot be meant.
+    are_rows = all(name.isdecimal() and int(name) < len(items) for name in wanted)
+    others = [] if are_rows else range(min(items.width, MAX_COLUMNS))
+    candidates = {j: set(map(loose_name, items.text(j).levels)) for j in [*named, 0, *items.texts, *others]}
     distinct = {j: len(wanted & levels) for j, levels in candidates.items() if 2 * len(levels) > len(items)}
     best = max(distinct, key=distinct.__getitem__, default=None)
     if best is not None and 2 * distinct[best] > len(wanted):

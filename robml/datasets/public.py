@@ -94,6 +94,12 @@ def _part(dataset: Dataset, rows: slice, test: Table | None) -> Table:
     for feature in schema.features:
         if feature.kind == "category":
             X[feature.name] = pd.Categorical.from_codes(X[feature.name].fillna(-1).astype(np.int64), feature.levels)
+        elif feature.kind == "text":
+            X[feature.name] = X[feature.name].map(dataset.words)
+        elif feature.kind == "date":
+            X[feature.name] = pd.to_datetime(X[feature.name], unit="s")
+        elif feature.kind == "duration":
+            X[feature.name] = pd.to_timedelta(X[feature.name], unit="s")
     y = schema.class_values()[dataset.y[rows]] if dataset.classes else dataset.y[rows]
     return Table(
         X=X,

@@ -8,11 +8,13 @@ import numpy as np
 from robml.datasets import screening
 from robml.datasets.columns import ColumnReader
 from robml.datasets.dataset import Dataset
+from robml.datasets.dependence import is_id, note_copies, note_repeating_ids
 from robml.datasets.kinds.base import Feature
 from robml.datasets.labels import label_position, label_text, read_label, with_labels
-from robml.datasets.schema import TableSchema, read_groups
+from robml.datasets.schema import TableSchema, read_groups, read_weights
 from robml.datasets.second_file import with_test_file
 from robml.datasets.times import read_times
+from robml.datasets.vectors import vector_widths, with_components
 from robml.errors import InputError, naming
 from robml.formats import read_raw
 from robml.formats.options import TableOptions
@@ -26,31 +28,34 @@ class Roles(NamedTuple):
     label: int | None
     group: int | None
     time: int | None
+    weight: int | None
 
 
 def table_name(options: TableOptions) -> str:
     return options.name or Path(options.path.removesuffix(".gz").removesuffix(".zip")).stem
 
 
-def read_dataset(options: TableOptions, labelled: bool = True) -> Dataset:
+def read_dataset(options: TableOptions, labelled: bool = True, of_items: bool = False) -> Dataset:
     """Read a table. Without `labelled`, as for the items of pairs, `label` names a column of ids and y is all zeros."""
     with naming(options.path):
-        for key, needed in (("group_pattern", "group"), ("time_format", "time")):
-            if getattr(options, key) is not None and getattr(options, needed) is None:
-                raise InputError(f"`{key}` has no meaning without `{needed}`")
-        spelt = [options.group, options.time, *options.categorical]
+        if options.group_pattern is not None and options.group is None:
+            raise InputError("`group_pattern` has no meaning without `group`")
+        spelt = [options.group, options.time, *options.categorical, *options.text, *options.dates]
         spelt += [] if options.labels else [-1 if options.label is None else options.label]
         as_text = [column for column in spelt if column is not None]
-        table = read_raw(Request(options=options, as_text=as_text, least_width=1 if options.labels else 2))
+        table = read_raw(
+            Request(options=options, as_text=as_text, least_width=1 if options.labels or not labelled else 2)
+        )
         if options.labels is not None:
             table = with_labels(table, options)
+        table = with_components(table, vector_widths(table))
         roles = _roles(table, options, labelled)
-        dataset = _to_dataset(table, roles, options, labelled)
+        dataset = _to_dataset(table, roles, options, labelled, of_items)
     if options.test is not None:
         with naming(f"`test`: {options.test}"):
             dataset = with_test_file(dataset, table, options)
     if labelled:
-        screening.note_copies(dataset.X, dataset.n_fixed_test, dataset.info.groups, dataset.notices)
+        note_copies(dataset.X, dataset.n_fixed_test, dataset.info.groups, dataset.notices)
     return dataset
 
 
@@ -59,6 +64,7 @@ def _roles(table: RawTable, options: TableOptions, labelled: bool) -> Roles:
         label=label_position(table, options) if labelled or options.label is not None else None,
         group=None if options.group is None else table.position("group", options.group),
         time=None if options.time is None else table.position("time", options.time),
+        weight=None if options.weight is None else table.position("weight", options.weight),
     )
     for key, position in roles._asdict().items():
         others = [other for other, place in roles._asdict().items() if place == position and other != key]
@@ -67,9 +73,9 @@ def _roles(table: RawTable, options: TableOptions, labelled: bool) -> Roles:
     return roles
 
 
-def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: bool) -> Dataset:
+def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: bool, of_items: bool) -> Dataset:
     notices = Notices(Notice(Code.LAYOUT, {"text": note}) for note in table.notes)
-    stated = {table.position("categorical", column): "category" for column in options.categorical}
+    stated = _stated_kinds(table, options)
     rows = None
     if labelled and roles.label is not None:
         table, rows = _labelled_rows(table, roles.label, options, notices)
@@ -77,24 +83,31 @@ def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: 
     label = Feature(name="", position=table.width)
     y = np.zeros(len(table), dtype=np.int64)
     if labelled and roles.label is not None:
-        label, y = read_label(reader, roles.label, roles.label in stated)
+        label, y = read_label(reader, roles.label, stated.get(roles.label) == "category")
 
     positions = _feature_positions(table, roles, options)
-    features = [reader.infer(j, stated.get(j)) for j in positions]
+    features = [reader.infer(j, stated.get(j), of_items) for j in positions]
+    if options.time_format and roles.time is None and all(feature.kind != "date" for feature in features):
+        raise InputError("`time_format` has no meaning without `time` or a column of dates; name one under `dates`")
     X = reader.matrix(features, list(positions))
     finds_ids = options.features is None and options.drop != []
-    kept, is_id = screening.screen_features(
-        X, features, notices, finds_ids, y if labelled and roles.group is None else None
-    )
+    features, kept, is_id = screening.screen_features(X, features, reader, finds_ids)
     if not kept.any():
         raise InputError("no feature column is left; check `features` and `drop`")
-    if roles.group is None:
-        screening.note_dropped_groups({table.names[j]: table.text(j) for j in _dropped(table, options)}, notices)
-
+    info = _row_info(table, roles, options, notices)
+    if labelled:
+        dated = {feature.position for feature in features if feature.kind in ("date", "duration")}
+        note_repeating_ids(reader, set(roles) | dated, y, info.groups)
+    if labelled and roles.time is None:
+        screening.note_ordering_date(X, features, notices)
+    # A distinct text or date names its row too, so it is passed through as an id is.
+    found = {
+        feature.position for feature, names_rows in zip(features, is_id, strict=True) if names_rows or feature.optional
+    }
     schema = TableSchema(
         features=[features[j] for j in np.flatnonzero(kept)],
         label=label,
-        ids=_ids(table, roles, options, {positions[j] for j in np.flatnonzero(is_id)}, labelled),
+        ids=_ids(table, roles, options, found, labelled),
         named=any((table.header or [])[: table.width - table.n_attached]),
         width=table.width - table.n_attached,
         missing=options.missing,
@@ -105,7 +118,8 @@ def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: 
         X=X if kept.all() else X[:, kept],
         y=y,
         schema=schema,
-        info=_row_info(table, roles, options, notices),
+        info=info,
+        words=reader.words,
         rows=rows,
         ids={feature.name: table.text(feature.position) for feature in schema.ids},
         layout=table.layout,
@@ -113,10 +127,19 @@ def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: 
     )
 
 
+def _stated_kinds(table: RawTable, options: TableOptions) -> dict[int, str]:
+    stated: dict[int, str] = {}
+    for key, kind in (("categorical", "category"), ("text", "text"), ("dates", "date")):
+        for position in table.positions(key, getattr(options, key)):
+            if stated.setdefault(position, kind) != kind:
+                raise InputError(f"column {table.names[position]!r} is under two of `categorical`, `text` and `dates`")
+    return stated
+
+
 def _ids(table: RawTable, roles: Roles, options: TableOptions, found: set[int], labelled: bool) -> list[Feature]:
     """The columns that are passed through to predictions. `found` are the features that only identify a row."""
-    positions = found | table.ignored | set(roles)
-    positions |= {j for j in _dropped(table, options) if screening.is_id(table.names[j], table.text(j))}
+    positions = found | (table.ignored - set(table.unreadable)) | {roles.label, roles.group, roles.time}
+    positions |= {j for j in _dropped(table, options) - set(table.vectors) if is_id(table.names[j], table.text(j))}
     if labelled:
         positions.discard(roles.label)
     return [Feature(name=table.names[j], position=j) for j in sorted(j for j in positions if j is not None)]
@@ -130,7 +153,9 @@ def _row_info(table: RawTable, roles: Roles, options: TableOptions, notices: Not
             notices.add(Code.SINGLE_ROW_GROUPS)
         info = info._replace(groups=groups.codes)
     if roles.time is not None:
-        info = info._replace(times=read_times(table, roles.time, options.time_format))
+        info = info._replace(times=read_times(table, roles.time, options))
+    if roles.weight is not None:
+        info = info._replace(weights=read_weights(table, roles.weight, options))
     return info
 
 
@@ -151,16 +176,16 @@ def _labelled_rows(
 
 
 def _dropped(table: RawTable, options: TableOptions) -> set[int]:
-    return {table.position("drop", column) for column in options.drop or []}
+    return table.positions("drop", options.drop)
 
 
 def _feature_positions(table: RawTable, roles: Roles, options: TableOptions) -> list[int]:
     dropped = _dropped(table, options)
-    chosen = {table.position("features", column) for column in options.features or []}
+    chosen = table.positions("features", options.features)
     for key, position in roles._asdict().items():
         if position in chosen or (key == "label" and position in dropped):
             raise InputError(f"the {key} column {table.names[position]!r} cannot be under `features` or `drop`")
-    candidates = set(range(table.width)) - table.ignored if options.features is None else chosen
+    candidates = set(range(table.width)) - table.ignored - table.spread if options.features is None else chosen
     positions = sorted(candidates - dropped - set(roles))
     if not positions:
         raise InputError("no feature column is left; check `features` and `drop`")

@@ -1,23 +1,28 @@
 """How each column is read: inferred once from the first table, stored, and applied to any later one."""
 
+import datetime
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from robml.datasets.columns import ColumnReader
 from robml.datasets.kinds import KINDS
-from robml.datasets.kinds.base import Feature, blank_cells
+from robml.datasets.kinds.base import Feature, Words, blank_cells
+from robml.datasets.kinds.number import Number
 from robml.datasets.labels import label_text
+from robml.datasets.vectors import with_components
 from robml.errors import InputError, listed, suggest
-from robml.formats.cells import number, same_name, spelling
+from robml.formats.cells import is_number, matched_names, number, same_name, spelling
 from robml.formats.options import NameOrPosition, TableOptions
 from robml.formats.raw import RawTable, Request, Text
 from robml.numerics import Array
 
 UNKNOWN_CLASS = -1
+_PYTHON_TYPES = ("string", "date", "datetime", "datetime64", "timedelta", "timedelta64", "interval")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +41,12 @@ class TableSchema:
     @property
     def columns(self) -> list[str]:
         return [feature.name for feature in self.features]
+
+    @cached_property
+    def owners(self) -> tuple[list[str], Array]:
+        """The table's own columns that are used, and for each feature its place among them."""
+        text = Text.of(feature.column for feature in self.features)
+        return text.levels, text.codes
 
     def options(self, stated: TableOptions) -> TableOptions:
         """A later table's keys, with the first one's ways to write a missing value."""
@@ -56,16 +67,21 @@ class TableSchema:
         return Request(
             options=self.options(stated),
             as_text=[*as_text, *(also_text or [])],
-            expected=[feature.name for feature in [*self.features, *self.ids, self.label]] if self.named else [],
+            expected=[*self.columns, *self.owners[0], *(f.name for f in [*self.ids, self.label])] if self.named else [],
             least_width=1,
             n_features=len(self.features),
+            had_decimal_commas=any(feature.decimal == "," for feature in self.features),
+            had_only_fractions=not any(f.is_whole or f.largest is None for f in self.features),
         )
 
     def locate(self, table: RawTable, wanted: list[Feature]) -> list[int | None]:
         """Where each column stands in a later table; None if it is absent."""
         own = table.width - table.n_attached
         header = table.header or []
-        places = {name: j for j, name in enumerate(table.names)} if header else {}
+        names = matched_names(
+            table.names, [feature.name for feature in [*self.features, *self.ids, self.label, *wanted]]
+        )
+        places = {name: j for j, name in enumerate(names)} if header else {}
         if self.named and any(header[:own]):
             counts = Counter(header)
             for feature in wanted:
@@ -76,9 +92,15 @@ class TableSchema:
             raise InputError(
                 f"it has no header, and the columns are found by name: {listed(map(repr, self.columns), 4)}"
             )
+        lacks_one = own == self.width - 1 and self.label.position < self.width
+        if lacks_one and own == len(self.features) + 1 and (self.named or not table.layout.is_grid):
+            raise InputError(
+                f"its {own} columns could be the first table's without the label, or the features and the label; "
+                f"give all {self.width} columns, only the {len(self.features)} features, or name the columns"
+            )
         if own == self.width:
             order = list(range(own))
-        elif own == self.width - 1 and self.label.position < self.width:
+        elif lacks_one:
             order = [j for j in range(self.width) if j != self.label.position]
         elif own == len(self.features):
             order = [feature.position for feature in self.features]
@@ -90,29 +112,55 @@ class TableSchema:
         moved = {first: now for now, first in enumerate(order)}
         return [moved.get(f.position) if f.position < self.width else places.get(f.name) for f in wanted]
 
-    def read_features(self, table: RawTable, stated: TableOptions) -> Array:
-        """One number for each cell, as its kind reads it; NaN where missing."""
+    def read_features(
+        self, table: RawTable, stated: TableOptions, words: Words | None = None, lacking: set[str] | None = None
+    ) -> Array:
+        """One number for each cell, as its kind reads it; NaN where missing.
+
+        `words` gains the text behind those numbers, and `lacking` the optional columns that the table does not have.
+        """
+        if table.absent_is_zero:
+            self._check_sparse(table)
+        widths = Counter(feature.vector for feature in self.features if feature.vector)
+        names = matched_names(table.names, widths)
+        table = with_components(table, {j: widths[name] for j, name in enumerate(names) if name in widths})
         positions = self.locate(table, self.features)
-        absent = [feature.name for feature, position in zip(self.features, positions, strict=True) if position is None]
-        if absent and not table.absent_is_zero:
+        absent = [feature for feature, position in zip(self.features, positions, strict=True) if position is None]
+        needed = [feature.name for feature in absent if not feature.optional or len(absent) == len(positions)]
+        if needed and not table.absent_is_zero:
             spare = [name for name in table.names if name not in {*self.columns, self.label.name}]
-            hint = f"; {suggest(absent[0], spare)}" if spare else ""
-            raise InputError(f"it lacks the column {listed(map(repr, absent))}{hint}")
-        return ColumnReader(table, self.options(stated)).matrix(self.features, positions)
+            hint = f"; {suggest(needed[0], spare)}" if spare else ""
+            raise InputError(f"it lacks the column {listed(map(repr, needed))}{hint}")
+        reader = ColumnReader(table, self.options(stated), is_later=True)
+        X = reader.matrix(self.features, positions)
+        if words is not None:
+            words |= reader.words
+        if lacking is not None:
+            lacking |= {feature.name for feature in absent if feature.optional}
+        return X
+
+    def _check_sparse(self, table: RawTable) -> None:
+        """LIBSVM leaves out zeros, so nothing else would show that its columns are not the model's."""
+        if not all(re.fullmatch(r"f\d+", name) for name in self.columns):
+            raise InputError(
+                f"LIBSVM numbers its columns, and the first table was in another format: {listed(self.columns, 4)}; "
+                "save this one like that"
+            )
+        first = self.features[0]
+        if "f0" in table.names and first.position == int(first.name[1:]):
+            raise InputError("its indices count from 0, and those of the first table from 1; write it like that")
 
     def read_labels(self, table: RawTable, stated: TableOptions) -> tuple[Array, Text] | None:
         """Numbers or class codes (-1 for a new class, NaN if missing), and the cells; or None."""
         position = table.label if stated.labels else self.locate(table, [self.label])[0]
         if position is None:
             return None
-        reader = ColumnReader(table, self.options(stated))
+        reader = ColumnReader(table, self.options(stated), is_later=True)
         if self.label.levels is None:
             return reader.matrix([self.label], [position])[:, 0].astype(np.float64), table.text(position)
-        text = label_text(table, position, reader.options) if not self.label.literal else table.text(position)
-        codes = {same_name(level): code for code, level in enumerate(self.label.levels)}
-        if table.layout.format != "delimited text":
-            codes = {key.lstrip("0") or "0": code for key, code in codes.items()} | codes
-        values = [codes.get(same_name(level), UNKNOWN_CLASS) if level else np.nan for level in text.levels]
+        text = label_text(table, position, reader.options, self.label)
+        places = (self.label.vocabulary.place(level) if level else np.nan for level in text.levels)
+        values = [UNKNOWN_CLASS if place is None else place for place in places]
         return np.array(values, dtype=np.float64)[text.codes], text
 
     def read_ids(self, table: RawTable) -> dict[str, Text]:
@@ -120,9 +168,11 @@ class TableSchema:
         return {feature.name: table.text(position) for feature, position in found if position is not None}
 
     def class_values(self) -> Array:
-        """The classes for Python: numbers or booleans if all are spelt as Python spells those, or else text."""
+        """The classes for Python: of the type that they were given in, or as which they are all spelt."""
         classes = self.label.levels or []
-        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes):
+        if self.label.python_type in _PYTHON_TYPES:
+            return _python_values(classes, self.label.python_type)
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,18}", name) and abs(int(name)) < 2**63 for name in classes):
             return np.array(list(map(int, classes)))
         if set(classes) == {"True", "False"}:
             return np.array([name == "True" for name in classes])
@@ -135,6 +185,20 @@ class TableSchema:
         return np.array(classes, dtype=object)
 
 
+def _python_values(classes: list[str], python_type: str) -> Array:
+    if python_type == "string":
+        return np.array(classes, dtype=object)
+    import pandas as pd
+
+    def interval(name: str) -> Any:
+        closed = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}[name[0] + name[-1]]
+        ends = [pd.to_numeric(end).item() if is_number(end) else pd.Timestamp(end) for end in name[1:-1].split(", ")]
+        return pd.Interval(*ends, closed)
+
+    makers = {"date": datetime.date.fromisoformat, "datetime": pd.Timestamp, "timedelta": pd.Timedelta}
+    return np.array(list(map(makers.get(python_type.removesuffix("64"), interval), classes)), dtype=object)
+
+
 def plain_schema(columns: list[str], classes: list[str] | None) -> TableSchema:
     """The schema of rows that are numbers already."""
     features = [Feature(name=name, position=j) for j, name in enumerate(columns)]
@@ -145,7 +209,7 @@ def plain_schema(columns: list[str], classes: list[str] | None) -> TableSchema:
 def read_groups(table: RawTable, position: int, options: TableOptions) -> Text:
     name = table.names[position]
     text = table.text(position)
-    blanks = blank_cells(options, position in table.nominal)
+    blanks = blank_cells(options, table.is_literal(position))
     for level in blanks.intersection(text.levels):
         raise InputError(f"`group`: in column {name!r}, {table.place(text.first_row(level))} has no value; fill it in")
     if options.group_pattern is None:
@@ -161,3 +225,14 @@ def read_groups(table: RawTable, position: int, options: TableOptions) -> Text:
         return found[1 if pattern.groups else 0] or ""
 
     return text.mapped(part)
+
+
+def read_weights(table: RawTable, position: int, options: TableOptions) -> Array:
+    reader = ColumnReader(table, options)
+    weights = reader.matrix([Number.assumed(reader.column(position))], [position])[:, 0].astype(np.float64)
+    if not (weights >= 0).all():
+        place = table.place(np.argmin(weights >= 0))
+        raise InputError(f"`weight`: in column {table.names[position]!r}, {place} is not a number of at least 0")
+    if not weights.any():
+        raise InputError(f"`weight`: column {table.names[position]!r} is 0 in every row")
+    return weights

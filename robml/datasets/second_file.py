@@ -6,10 +6,11 @@ import numpy as np
 
 from robml.datasets.dataset import Dataset
 from robml.datasets.kinds.base import Feature
-from robml.datasets.schema import UNKNOWN_CLASS, TableSchema, read_groups
+from robml.datasets.schema import UNKNOWN_CLASS, TableSchema, read_groups, read_weights
 from robml.datasets.times import read_times
 from robml.errors import InputError, listed
 from robml.formats import UnusedKey, read_raw
+from robml.formats.cells import loose_name
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable
 from robml.notices import Code
@@ -22,7 +23,9 @@ def with_test_file(dataset: Dataset, first: RawTable, options: TableOptions) -> 
     if options.labels is not None:
         raise InputError("`test` cannot be used with `labels`; put the labels into both tables")
     table = _read_test_table(schema, options)
-    X = schema.read_features(table, options)
+    lacking: set[str] = set()
+    X = schema.read_features(table, options, dataset.words, lacking)
+    dataset.notices.add(Code.LACKING_COLUMN, items=sorted(lacking))
     y = _read_test_labels(schema, table, options)
     rows = np.flatnonzero(~np.isnan(y))
     if not rows.size:
@@ -75,13 +78,16 @@ def _joined_info(dataset: Dataset, first: RawTable, table: RawTable, options: Ta
         labelled = first.take(dataset.file_rows(np.arange(len(dataset.y))))
         earlier = read_groups(labelled, first.position("group", options.group), options)
         later = read_groups(table, position("group"), options)
-        if shared := sorted(set(earlier.levels) & set(later.levels)):
+        known = set(map(loose_name, earlier.levels))
+        if shared := sorted(level for level in later.levels if loose_name(level) in known):
             raise InputError(f"a `group` must stay on one side, but both tables have {listed(map(repr, shared), 4)}")
         info = info._replace(groups=np.concatenate([earlier.codes, len(earlier.levels) + later.codes]))
     if info.times is not None:
-        times = read_times(table, position("time"), options.time_format)
+        times = read_times(table, position("time"), options)
         if times.min() <= info.times.max():
             place = table.place(int(times.argmin()))
             raise InputError(f"with `time`, test rows must be later than all others; {place} is not")
         info = info._replace(times=np.concatenate([info.times, times]))
+    if info.weights is not None:
+        info = info._replace(weights=np.concatenate([info.weights, read_weights(table, position("weight"), options)]))
     return info

@@ -1,59 +1,54 @@
 """The `time` column, as numbers that sort as the times do."""
 
 import re
-import warnings
 
 import numpy as np
 
+from robml.datasets.columns import sentinels
+from robml.datasets.kinds.base import Column, Kind
+from robml.datasets.kinds.date import Date
+from robml.datasets.kinds.duration import Duration
 from robml.errors import InputError, brief
 from robml.formats.cells import number
+from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable
 from robml.numerics import Array
 
-_DAY_AND_MONTH = re.compile(r"\d{1,2}([/.-])\d{1,2}\1\d{2,4}\b")
+# Numbers that may be dates whose year comes last, and that then sort in another order than the dates do.
+_YEAR_LAST = re.compile(r"(?:0?[1-9]|1[0-2])\.?(?:19|20)\d\d|(?:[0-2]?\d|3[01])(?:[0-2]\d|3[01])(?:19|20)\d\d")
+_YEAR_FIRST = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])?")
 
 
-def read_times(table: RawTable, position: int, time_format: str | None) -> Array:
-    import pandas as pd
-
-    text = table.text(position)
-    values = [number(level, table.decimal or ".") for level in text.levels]
-    if time_format is None and None not in values:
-        return np.array(values, dtype=np.float64)[text.codes]
-    formats = [time_format] if time_format else _likely_formats(text.levels)
+def read_times(table: RawTable, position: int, options: TableOptions) -> Array:
+    column = Column(table=table, position=position, options=options, is_stated=True)
     try:
-        readings = [pd.to_datetime(pd.Series(text.levels), format=form, errors="coerce", utc=True) for form in formats]
-    except (ValueError, re.error) as error:
-        raise InputError(f"`time_format` is not usable: {error}") from None
-    complete = [times for times in readings if times.notna().all()]
-    if not complete:
-        unread = min((times.isna() for times in readings), key=sum)
-        if 2 * values.count(None) < len(values):
-            unread = np.array([value is None for value in values])
-        level = text.levels[int(np.argmax(unread))]
+        times = _times(column)
+    except InputError as error:
+        raise InputError(f"`time`: {error}") from None
+    is_missing = np.isnan(times) | np.isin(times, sentinels(options))
+    if is_missing.any():
+        place = table.place(np.argmax(is_missing))
+        raise InputError(f"`time`: in column {column.name!r}, {place} has no value; fill it in")
+    return times
+
+
+def _times(column: Column) -> Array:
+    cells = list(column.counts)
+    values = {cell: number(cell, column.table.decimal or ".") for cell in cells}
+    strays = [cell for cell, value in values.items() if value is None]
+    if column.options.time_format or 2 * len(strays) > len(cells):
+        kinds: list[type[Kind]] = [Date] if column.options.time_format else [Duration, Date]
+        for kind in kinds:
+            if feature := kind.infer(column):
+                return kind.read(feature, column)
+    if strays:
         raise InputError(
-            f"`time`: in column {table.names[position]!r}, {table.place(text.first_row(level))} has {brief(level)}, "
-            "which is neither a number nor a date like the others; correct it, or set `time_format`"
+            f"in column {column.name!r}, {column.place(strays[0])} has {brief(strays[0])}, which is neither a number "
+            "nor a date like the others; correct it, or set `time_format`"
         )
-    if any(not times.rank().equals(complete[0].rank()) for times in complete):
+    if cells and all(map(_YEAR_LAST.fullmatch, cells)) and not all(map(_YEAR_FIRST.fullmatch, cells)):
         raise InputError(
-            f"`time`: {brief(text.levels[0])} could have the day or the month first; "
-            "set `time_format`, such as '%d/%m/%Y' or '%m/%d/%Y'"
+            f"{brief(cells[0])} looks like a date that ends with its year, and would sort wrongly as a number; "
+            "set `time_format`, such as '%m.%Y' or '%d%m%Y'"
         )
-    return (complete[0] - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()[text.codes]
-
-
-def _likely_formats(levels: list[str]) -> list[str]:
-    from pandas.tseries.api import guess_datetime_format
-
-    if found := _DAY_AND_MONTH.match(levels[0]):
-        mark = found[1]
-        year = "%Y" if len(found[0].split(mark)[2]) == 4 else "%y"
-        clock = levels[0][found.end() :]
-        hours = "%I" if clock.upper().endswith("M") else "%H"
-        clock = ["", f" {hours}:%M", f" {hours}:%M:%S"][min(clock.count(":"), 2)] + (" %p" if hours == "%I" else "")
-        return [f"{first}{mark}{second}{mark}{year}{clock}" for first, second in (("%d", "%m"), ("%m", "%d"))]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        guesses = [guess_datetime_format(level) for level in levels[:20]] if not levels[0][:4].isdecimal() else []
-    return list(dict.fromkeys(["ISO8601", *filter(None, guesses)]))
+    return column.mapped(values.__getitem__)  # type: ignore[arg-type]

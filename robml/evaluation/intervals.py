@@ -81,6 +81,13 @@ def as_share(estimate: Estimate, n_units: int, most: float = math.inf, level: fl
     return estimate._replace(ci_low=low, ci_high=high)
 
 
+def mean_of_shares(shares: Array, counts: Array, level: float = 0.95) -> tuple[float, float]:
+    """An interval for the mean of independent shares, from each one's binomial interval, by adding their squares."""
+    ends = np.array([binomial(share, count, level) for share, count in zip(shares, counts, strict=True)])
+    below, above = np.linalg.norm(ends - shares[:, None], axis=0) / len(shares)
+    return float(shares.mean() - below), float(shares.mean() + above)
+
+
 def holm(p_values: Array) -> Array:
     """Adjusted p-values. A test with no p-value keeps none, and still counts in the family."""
     order = np.argsort(p_values)

@@ -1,4 +1,4 @@
-"""The scores: each has a name, a direction and a range, and equals scikit-learn's of that name."""
+"""The scores: each has a name, a direction and a range, and takes row weights."""
 
 import math
 from collections.abc import Callable
@@ -18,9 +18,15 @@ class Answers(NamedTuple):
     predictions: Array
     probabilities: Array | None = None  # (rows, classes)
     precisions: Array | None = None  # each row's average precision at R
+    weights: Array | None = None  # of the rows
 
     def take(self, rows: Array) -> "Answers":
-        return Answers(self.predictions[rows], take(self.probabilities, rows), take(self.precisions, rows))
+        return Answers(
+            self.predictions[rows],
+            take(self.probabilities, rows),
+            take(self.precisions, rows),
+            take(self.weights, rows),
+        )
 
     @classmethod
     def joined(cls, parts: list["Answers"]) -> "Answers":
@@ -37,6 +43,7 @@ class Score:
     high: float = 1.0
     task: str = "classification"
     needs: str = "predictions"  # the field of Answers that it reads
+    rests_on_rarest: bool = False  # it is about as sure as a share of the rarest class's rows
 
     @property
     def is_share(self) -> bool:
@@ -49,50 +56,86 @@ class Score:
         return -value if self.higher_is_better else value
 
 
+def _mean(values: Array, answers: Answers) -> float:
+    if answers.weights is None:
+        return float(np.mean(values))
+    return float(values @ answers.weights / answers.weights.sum()) if answers.weights.any() else math.nan
+
+
+def _weights(y: Array, answers: Answers) -> Array:
+    return np.ones(len(y)) if answers.weights is None else answers.weights
+
+
 def _error(y: Array, answers: Answers) -> float:
-    return float(np.mean(answers.predictions != y))
+    return _mean(answers.predictions != y, answers)
 
 
 def _balanced_accuracy(y: Array, answers: Answers) -> float:
     """The mean recall of the classes that occur."""
-    sizes = np.bincount(y)
-    return float(np.mean(np.bincount(y, answers.predictions == y)[sizes > 0] / sizes[sizes > 0]))
+    weights = _weights(y, answers)
+    sizes = np.bincount(y, weights)
+    return float(np.mean(np.bincount(y, weights * (answers.predictions == y))[sizes > 0] / sizes[sizes > 0]))
 
 
 def _f1_macro(y: Array, answers: Answers) -> float:
     """The mean of 2·hits/(true + predicted), over the classes that occur or are predicted."""
-    totals = np.bincount(np.concatenate([y, answers.predictions]))
-    hits = np.bincount(y, answers.predictions == y, len(totals))
+    weights = _weights(y, answers)
+    totals = np.bincount(np.concatenate([y, answers.predictions]), np.tile(weights, 2))
+    hits = np.bincount(y, weights * (answers.predictions == y), len(totals))
     return float(np.mean(2 * hits[totals > 0] / totals[totals > 0]))
 
 
-def area_under_roc(is_positive: Array, values: Array) -> float:
+def _by_value(is_positive: Array, values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weight of the positives and of the negatives at each distinct value, from the highest down."""
+    places = np.unique(-values, return_inverse=True)[1]
+    weights = np.ones(len(values)) if weights is None else weights
+    return np.bincount(places, weights * is_positive), np.bincount(places, weights * ~is_positive)
+
+
+def area_under_roc(is_positive: Array, values: Array, weights: Array | None = None) -> float:
     """The chance that a positive outranks a negative, with ties counting half (Mann and Whitney)."""
-    negatives = np.sort(values[~is_positive])
-    positives = values[is_positive]
-    if not (negatives.size and positives.size):
+    positives, negatives = _by_value(is_positive, values, weights)
+    if not (positives.any() and negatives.any()):
         return math.nan
-    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(below.mean() / (2 * len(negatives)))
+    return float(negatives @ (positives.cumsum() - positives / 2) / (positives.sum() * negatives.sum()))
+
+
+def average_precision(is_positive: Array, values: Array, weights: Array | None = None) -> float:
+    """The mean, over the positives, of the precision among all rows that rank at least as high."""
+    positives, negatives = _by_value(is_positive, values, weights)
+    if not positives.any():
+        return math.nan
+    return float(
+        positives @ (positives.cumsum() / np.maximum((positives + negatives).cumsum(), 1e-300)) / positives.sum()
+    )
 
 
 def _auc(y: Array, answers: Answers) -> float:
     """With several classes, the mean over those that occur of one against the rest."""
     assert answers.probabilities is not None
     classes = [1] if answers.probabilities.shape[1] == 2 else np.unique(y).tolist()
-    return float(np.mean([area_under_roc(y == code, answers.probabilities[:, code]) for code in classes]))
+    return float(np.mean([area_under_roc(y == c, answers.probabilities[:, c], answers.weights) for c in classes]))
+
+
+def _average_precision(y: Array, answers: Answers) -> float:
+    """Of the rarer of two classes; with more, the mean over those that occur of one against the rest."""
+    assert answers.probabilities is not None
+    classes = np.unique(y).tolist()
+    if answers.probabilities.shape[1] == 2:
+        classes = [int(2 * np.count_nonzero(y) <= len(y))]
+    return float(np.mean([average_precision(y == c, answers.probabilities[:, c], answers.weights) for c in classes]))
 
 
 def _log_loss(y: Array, answers: Answers) -> float:
     assert answers.probabilities is not None
     eps = np.finfo(np.float64).eps
-    return float(-np.log(np.clip(answers.probabilities[np.arange(len(y)), y], eps, 1 - eps)).mean())
+    return _mean(-np.log(np.clip(answers.probabilities[np.arange(len(y)), y], eps, 1 - eps)), answers)
 
 
 def _map_at_r(y: Array, answers: Answers) -> float:
     assert answers.precisions is not None
-    scored = answers.precisions[~np.isnan(answers.precisions)]
-    return float(scored.mean()) if scored.size else math.nan
+    scored = np.flatnonzero(~np.isnan(answers.precisions))
+    return _mean(answers.precisions[scored], answers.take(scored)) if scored.size else math.nan
 
 
 def precisions_at_r(points: Array, y: Array, similarity: bool = False) -> Array:
@@ -118,22 +161,32 @@ def precisions_at_r(points: Array, y: Array, similarity: bool = False) -> Array:
 
 
 def _r2(y: Array, answers: Answers) -> float:
-    return float(1 - np.mean((y - answers.predictions) ** 2) / y.var()) if np.ptp(y) > 0 else math.nan
+    variance = _mean((y - _mean(y, answers)) ** 2, answers)
+    return 1 - _mean((y - answers.predictions) ** 2, answers) / variance if np.ptp(y) > 0 and variance else math.nan
 
 
 def _rmse(y: Array, answers: Answers) -> float:
-    return float(np.sqrt(np.mean((y - answers.predictions) ** 2)))
+    return math.sqrt(_mean((y - answers.predictions) ** 2, answers))
 
 
 def _mae(y: Array, answers: Answers) -> float:
-    return float(np.mean(np.abs(y - answers.predictions)))
+    return _mean(np.abs(y - answers.predictions), answers)
 
 
 SCORES = {
     "error": Score(title="error", function=_error, higher_is_better=False),
-    "balanced_accuracy": Score(title="balanced accuracy", function=_balanced_accuracy, higher_is_better=True),
+    "balanced_accuracy": Score(
+        title="balanced accuracy", function=_balanced_accuracy, higher_is_better=True, rests_on_rarest=True
+    ),
     "f1_macro": Score(title="macro F1", function=_f1_macro, higher_is_better=True),
-    "auc": Score(title="AUC", function=_auc, higher_is_better=True, needs="probabilities"),
+    "auc": Score(title="AUC", function=_auc, higher_is_better=True, needs="probabilities", rests_on_rarest=True),
+    "average_precision": Score(
+        title="average precision",
+        function=_average_precision,
+        higher_is_better=True,
+        needs="probabilities",
+        rests_on_rarest=True,
+    ),
     "log_loss": Score(
         title="log loss", function=_log_loss, higher_is_better=False, high=math.inf, needs="probabilities"
     ),
@@ -145,12 +198,17 @@ SCORES = {
 DEFAULT_SCORES = {"classification": "error", "regression": "r2"}
 
 
-def constant_score(name: str, y: Array, n_classes: int) -> float:
+def constant_score(name: str, y: Array, n_classes: int, weights: Array | None = None) -> float:
     """The score on these rows of the best answer that ignores the features. A ranking has no such answer."""
     score = SCORES[name]
     if score.needs == "precisions":
         return math.nan
+    answers = Answers(y, weights=weights)
     if score.task == "regression":
-        return score.function(y, Answers(np.full(len(y), np.median(y) if name == "mae" else y.mean())))
-    shares = np.bincount(y, minlength=n_classes) / len(y)
-    return score.function(y, Answers(np.full(len(y), shares.argmax()), np.broadcast_to(shares, (len(y), n_classes))))
+        best = _mean(y, answers)
+        if name == "mae":
+            best = np.median(y) if weights is None else np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+        return score.function(y, answers._replace(predictions=np.full(len(y), best)))
+    shares = np.bincount(y, weights, n_classes) / _weights(y, answers).sum()
+    constant = np.full(len(y), shares.argmax()), np.broadcast_to(shares, (len(y), n_classes))
+    return score.function(y, Answers(*constant, weights=weights))

@@ -222,3 +222,18 @@ def inner_folds(classes: Array, info: RowInfo, n_folds: int, rng: np.random.Gene
         for fold in range(min(n_folds, len(order)))
         if len(order) > 1
     ]
+
+
+def covering_folds(n: int, info: RowInfo, n_folds: int) -> list[tuple[Array, Array]]:
+    """Folds that judge every row once, by rows of other groups or, with time, by earlier ones, if there are any."""
+    if info.times is None:
+        folds = inner_folds(np.zeros(n, dtype=np.int64), info, n_folds, np.random.default_rng(0))
+        return folds or [(np.arange(0), np.arange(n))]
+    stretches = np.searchsorted(np.sort(info.times), info.times) * 4 * n_folds // n
+    folds = []
+    for stretch in np.unique(stretches):
+        is_usable = stretches < stretch
+        if info.groups is not None:
+            is_usable &= ~np.isin(info.groups, info.groups[stretches == stretch])
+        folds.append((np.flatnonzero(is_usable), np.flatnonzero(stretches == stretch)))
+    return folds

@@ -25,12 +25,14 @@ from robml.fitting.settings import FitSettings
 from robml.fitting.split import Draw, check_split, split_notices, splits_differ
 from robml.folder import Row
 from robml.numerics.memory import require_memory
+from robml.numerics.row_info import take
 from robml.numerics.search import import_faiss
 from robml.numerics.seeds import digest
 from robml.rows import BoundRow, ColumnRow, MatrixRow, PredictionRow, ResampleRow, TrialRow, as_columns, columns_of
 from robml.versions import code_version
 
 MAX_CHECKED_SPLITS = 1000
+SCALE_FREE = ("auto", "evidence", "prototypes")  # they have no `standardize`, and units do not matter to them
 
 
 class Convention(NamedTuple):
@@ -202,7 +204,7 @@ class ExperimentPlan:
                 tallies[place["dataset"], place["noise_dim"], place["method"]].add(output["columns"])
         for (name, dim, method), tally in tallies.items():
             place = {"dataset": name, "noise_dim": dim, "method": method}
-            yield from (("columns", place | as_columns(row)) for row in tally.rows(datasets[name].columns))
+            yield from (("columns", place | as_columns(row)) for row in tally.rows(datasets[name].schema.owners[0]))
 
     def manifest(self) -> dict[str, Any]:
         hashes = [dataset.hash for dataset in self.datasets]
@@ -211,16 +213,35 @@ class ExperimentPlan:
             "data": [self._describe(dataset) for dataset in self.datasets],
             "methods": [method.title for method in self.config.methods],
             "conventions": [str(convention) for convention in self.conventions],
+            "fits": self._fits(),
             "scores": self.config.score_names,
             "n_splits": self.n_splits,
         }
+
+    def _fits(self) -> dict[str, dict[str, Any]]:
+        """For each method, its algorithm, what predicts for it, and whether its columns are standardised."""
+        fits = {}
+        for name, key in self.methods[self.conventions[0]].items():
+            recipe = self.recipes[key]
+            heads = {"knn": "/".join(map(str, recipe.ks or [self.config.k])) + "-NN", "own": "its own classifier"}
+            fits[name] = {
+                "algorithm": recipe.algorithm,
+                "head": heads.get(recipe.classifier, f"the {recipe.classifier} head"),
+                "standardized": bool(
+                    recipe.scale_first or recipe.arguments.get("standardize", recipe.algorithm in SCALE_FREE)
+                ),
+            }
+        return fits
 
     def _describe(self, dataset: Dataset) -> dict[str, Any]:
         splitter = self.splitters[dataset.name]
         split = splitter.split(0)
         # The rows that can be tested.
         tested = dataset.y[split.test] if splitter.shares_test_rows else dataset.y
-        constant = {name: constant_score(name, tested, len(dataset.classes)) for name in self.config.score_names}
+        weights = take(dataset.info.weights, split.test if splitter.shares_test_rows else slice(None))
+        constant = {
+            name: constant_score(name, tested, len(dataset.classes), weights) for name in self.config.score_names
+        }
         shares = np.bincount(tested) / len(tested) if dataset.classes else None
         return {
             "name": dataset.name,
@@ -238,6 +259,7 @@ class ExperimentPlan:
             "n_units": splitter.count_units(np.arange(len(dataset.y))),
             "n_train_units": splitter.count_units(split.train),
             "n_test_units": int(splitter.independent_units(split.test).max()) + 1,
+            "n_rarest": int(np.unique(tested, return_counts=True)[1].min()),
             "layout": dataset.layout.shown(),
             "notes": dataset.notices.notes + dataset.notices.warnings,
             "warnings": dataset.notices.warnings,

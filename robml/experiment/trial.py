@@ -79,8 +79,8 @@ def run_trial(shared: Shared, draw: Draw, recipe_key: str, with_matrix: bool) ->
         leaves_out = reference and fit.k and len(parts.train.y) <= MAX_LEFT_OUT_ROWS
         row = replace(
             row,
-            test_error=float(np.mean(answers.predictions != parts.test.y)),
-            validation_error=float(np.mean(validated.predictions != parts.validation.y)) if validated else np.nan,
+            test_error=SCORES["error"].function(parts.test.y, answers),
+            validation_error=SCORES["error"].function(parts.validation.y, validated) if validated else np.nan,
             train_error=float(np.mean(reference.neighbors.predict_left_out() != parts.train.y))
             if leaves_out and reference
             else np.nan,

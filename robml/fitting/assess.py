@@ -12,7 +12,7 @@ from robml.certificate.certify import FILLED, REUSED
 from robml.certificate.evidence import Ball, Evidence, Progress
 from robml.certificate.rules import bound_rows
 from robml.datasets.dataset import Dataset
-from robml.evaluation.intervals import N_RESAMPLES, Estimate, as_share, bootstrap_t
+from robml.evaluation.intervals import N_RESAMPLES, Estimate, as_share, bootstrap_t, mean_of_shares
 from robml.evaluation.scores import SCORES, Answers, constant_score
 from robml.evaluation.splitters import Rows, Split
 from robml.fitting.method import Recipe
@@ -30,10 +30,12 @@ from robml.rows import BoundRow
 
 # A metric that uses every column has its weights listed only up to this many.
 MAX_LISTED_COLUMNS = 2000
+WEIGHTED = "the bounds count each row once, and these rows have weights"
 
 
 def answer_test_rows(fit: Fit, parts: Parts, scores: list[str]) -> Answers:
-    return fit.predictor.answers(parts.test, {SCORES[name].needs for name in scores})
+    answers = fit.predictor.answers(parts.test, {SCORES[name].needs for name in scores})
+    return answers._replace(weights=take(parts.dataset.info.weights, parts.split.test))
 
 
 def resampled_scores(parts: Parts, name: str, answers: Answers) -> Array:
@@ -43,17 +45,26 @@ def resampled_scores(parts: Parts, name: str, answers: Answers) -> Array:
 
 
 def plain_score(name: str, y: Array, answers: Answers, n_classes: int) -> Scored:
-    return Scored(value=SCORES[name].function(y, answers), constant=constant_score(name, y, n_classes))
+    return Scored(value=SCORES[name].function(y, answers), constant=constant_score(name, y, n_classes, answers.weights))
 
 
 def score_with_interval(name: str, parts: Parts, answers: Answers) -> Scored:
     y = parts.test.y
     scored = plain_score(name, y, answers, len(parts.dataset.classes))
-    n_units = int(parts.splitter.independent_units(parts.split.test).max()) + 1
+    units = parts.splitter.independent_units(parts.split.test)
+    n_units = int(units.max()) + 1
+    classes = np.unique(y) if parts.dataset.classes else []
+    units_by_class = np.array([len(np.unique(units[y == code])) for code in classes])
+    if name == "balanced_accuracy" and answers.weights is None:
+        recalls = np.array([np.mean(answers.predictions[y == code] == code) for code in classes])
+        low, high = mean_of_shares(recalls, units_by_class)
+        return scored._replace(ci_low=low, ci_high=high)
     estimate = Estimate(scored.value, math.nan, math.nan, math.nan, 1)
-    if name != "error" or n_units < len(y):  # else the interval is the binomial one
+    if name != "error" or n_units < len(y) or answers.weights is not None:  # else the interval is the binomial one
         estimate = bootstrap_t(np.array([scored.value]), resampled_scores(parts, name, answers)[None], n_units)
-    if SCORES[name].is_share:
+    if SCORES[name].rests_on_rarest:
+        estimate = as_share(estimate, units_by_class.min(), units_by_class.min())
+    elif SCORES[name].is_share:
         estimate = as_share(estimate, n_units, len(y) if name == "error" else math.inf)
     return scored._replace(ci_low=estimate.ci_low, ci_high=min(estimate.ci_high, SCORES[name].high))
 
@@ -86,7 +97,7 @@ def certify_fit(
         prototypes=prototypes,
         progress=partial(_progress, recipe, dataset, parts.draw, settings) if wants_progress else None,
         grouped=dataset.info.groups is not None,
-        sample_flaw=parts.splitter.flaw or dataset.flaw,
+        sample_flaw=parts.splitter.flaw or dataset.flaw or ("" if dataset.info.weights is None else WEIGHTED),
         training_flaw="" if dataset.is_clean else FILLED,
         holdout_flaw=REUSED if dataset.n_fixed_test and reuses(parts.test.X, parts.train.X) else "",
     )
@@ -123,11 +134,12 @@ def column_weights(L: Array | None, space: Embedding | None, parts: Parts, digit
     if L is None or (space and space.has_kernel):
         return None
     dataset = parts.dataset
-    sources = parts.encoder.sources
-    n_own = len(dataset.columns)
+    own, owners = dataset.schema.owners
+    sources = owners[parts.encoder.sources]
+    n_own = len(own)
     n_noise = len(parts.columns) - len(sources)
     shares = np.bincount(np.append(sources, n_own + np.arange(n_noise)), column_importances(L, parts.train.X))
-    names = [*dataset.columns, *parts.columns[len(sources) :]]
+    names = [*own, *parts.columns[len(sources) :]]
     kept = np.flatnonzero(shares)
     if n_noise and shares[n_own:].all():
         kept = kept[kept < n_own]

@@ -20,6 +20,9 @@ from robml.learners.registry import ALGORITHMS
 from robml.numerics.seeds import digest
 from robml.versions import hash_of_files, package_version
 
+# The classes of estimators that were given as objects, which no import may find, by a name of their own.
+GIVEN_CLASSES: dict[str, type] = {}
+
 
 @contextlib.contextmanager
 def looking_in(folders: list[Path]) -> Iterator[list[str]]:
@@ -49,6 +52,8 @@ class ClassSource:
 
 
 def import_class(algorithm: str) -> type:
+    if algorithm in GIVEN_CLASSES:
+        return GIVEN_CLASSES[algorithm]
     path = ALGORITHMS[algorithm].path if algorithm in ALGORITHMS else algorithm
     module_name, _, class_name = path.replace(":", ".").rpartition(".")
     if not module_name:
@@ -88,6 +93,8 @@ def source_of(cls: type) -> ClassSource:
 
 @cache
 def restore_class(algorithm: str, source: ClassSource) -> type:
+    if algorithm in GIVEN_CLASSES:
+        return GIVEN_CLASSES[algorithm]
     with contextlib.suppress(InputError):
         found = import_class(algorithm)
         if _version(found) == source.version:
@@ -107,7 +114,9 @@ def _own_file(module: ModuleType | None) -> Path | None:
 
 
 def _is_installed(file: str) -> bool:
-    return "-packages" in file or Path(file).is_relative_to(sysconfig.get_path("stdlib"))
+    return bool({"site-packages", "dist-packages"} & set(Path(file).parts)) or Path(file).is_relative_to(
+        sysconfig.get_path("stdlib")
+    )
 
 
 def _version(cls: type) -> str:

@@ -88,7 +88,7 @@ class LinkedItems:
 
     def _fit(self, parts: Parts, chosen: Array) -> Fit:
         log.info(f"fitting on {chosen.sum():,} {self.kind}, with {np.sum(self.is_test & ~chosen):,} held out")
-        X = parts.encoder.transform(self.dataset.X)
+        X = parts.encoder.transform(self.dataset.X, self.dataset.words)
         estimator: Any = FromPairs(self.learner, X) if self.kind == "pairs" else FromTriplets(self.learner, X)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
@@ -152,9 +152,11 @@ def _read(options: TableOptions, file: LinkFile) -> tuple[Dataset, Links]:
         table = file.read()
     with naming(options.path):
         items = read_raw(Request(options=options, as_text=[0]))
-        position = id_column(items, table) if options.label is None else items.position("label", options.label)
+        position = (
+            id_column(items, table, file.size) if options.label is None else items.position("label", options.label)
+        )
     name = None if position is None else items.names[position]
-    dataset = read_dataset(options.model_copy(update={"label": name}), labelled=False)
+    dataset = read_dataset(options.model_copy(update={"label": name}), labelled=False, of_items=True)
     ids = row_numbers(len(items)) if name is None else dataset.ids[name]
     with naming(file.options.path):
         links = link(table, file.size, ids, needs_labels=True)

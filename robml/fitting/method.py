@@ -13,9 +13,11 @@ from sklearn.base import is_classifier
 
 from robml.errors import InputError, suggest
 from robml.evaluation.scores import SCORES
-from robml.fitting.classes import ClassSource, import_class, restore_class, source_of
+from robml.fitting.classes import GIVEN_CLASSES, ClassSource, import_class, restore_class, source_of
 from robml.learners.adapter import Standardized, uses_own_classifier
+from robml.learners.base import MetricLearner
 from robml.learners.offer import traits_of
+from robml.learners.predictors import MetricClassifier, MetricRegressor
 from robml.learners.registry import ALGORITHMS
 from robml.predictors.registry import fittable_heads
 from robml.validation import Flag, Name, Section, as_flag
@@ -132,7 +134,7 @@ def prepare_method(
     scales_itself = "standardize" in parameters or weighs_raw_columns
     return Recipe(
         algorithm=method.algorithm,
-        source=source_of(cls),
+        source=ClassSource(str(id(cls)), None) if method.algorithm in GIVEN_CLASSES else source_of(cls),
         arguments={key: read(key, value) for key, value in arguments.items()},
         tune={key: [read(key, value) for value in values] for key, values in tune.items()},
         scale_first=not scales_itself and (standardize if method.standardize is None else method.standardize),
@@ -174,16 +176,31 @@ def check_recipe(recipe: Recipe, n_rows: int, widths: set[int], scores: list[str
 
 
 def method_keys(method: Any) -> dict[str, Any]:
-    """A method as a config would write it, from a name, a mapping, or one of robml's estimators."""
+    """A method as a config would write it, from a name, a mapping, or an estimator."""
     if isinstance(method, str | Mapping):
         keys = {"algorithm": method} if isinstance(method, str) else dict(method)
+    elif isinstance(method, MetricClassifier | MetricRegressor):
+        keys = _predictor_keys(method)
     else:
         path = f"{type(method).__module__}.{type(method).__name__}"
-        arguments = method.get_params(deep=False) if path in _NAMES else {}
+        name = _NAMES.get(path, path)
+        if path not in _NAMES and isinstance(method, MetricLearner):
+            name = f"your {type(method).__name__}"
+            GIVEN_CLASSES[name] = type(method)
+        arguments = method.get_params(deep=False) if name != path else {}
         arguments.pop("task", None)
-        keys = {"algorithm": _NAMES.get(path, path), "arguments": arguments}
+        keys = {"algorithm": name, "arguments": arguments}
     is_bare = keys.get("algorithm") == "auto" and "k" not in {*keys, *keys.get("tune", {})}
     return {"classifier": "auto", **keys} if is_bare else keys
+
+
+def _predictor_keys(predictor: Any) -> dict[str, Any]:
+    if getattr(predictor, "class_weight", None) is not None:
+        raise InputError("`class_weight` has no meaning in robml.fit; use `cost_ratio`, or a column under `weight`")
+    keys = method_keys("auto" if predictor.metric is None else predictor.metric) | {"classifier": predictor.head}
+    if predictor.n_neighbors is None:
+        return keys
+    return keys | {"k": predictor.n_neighbors, "classifier": "knn" if predictor.head == "auto" else predictor.head}
 
 
 def refuse_unsavable(method: Method) -> None:

@@ -12,6 +12,7 @@ from robml.evaluation.splitters import Rows, Split, Splitter
 from robml.fitting.settings import FitSettings
 from robml.notices import Code, Notices
 from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
 from robml.numerics.seeds import rng_for
 
 
@@ -70,14 +71,19 @@ class Parts:
     columns: list[str]
 
     @property
+    def blocks(self) -> Blocks | None:
+        blocks = None if self.draw.rotate else self.encoder.layout(self.dataset.schema.features)
+        return blocks and blocks.with_numbers(self.draw.noise_dim)
+
+    @property
     def splitter(self) -> Splitter:
         return self.draw.splitter(self.dataset)
 
 
 def draw_parts(dataset: Dataset, draw: Draw, split: Split | None = None) -> Parts:
     split = split or draw.splitter(dataset).split(draw.split)
-    encoder = Encoder.fit(dataset.X, dataset.schema.features, split.train)
-    X = encoder.transform(dataset.X)
+    encoder = Encoder.fit(dataset, split.train)
+    X = encoder.transform_own(dataset, split.train)
     columns = [*encoder.names, *(f"noise {j}" for j in range(draw.noise_dim))]
     if draw.noise_dim or draw.rotate:
         # The folds of one repeat share their noise, as they share their rows.
@@ -116,13 +122,13 @@ def check_split(dataset: Dataset, split: Split, number: int, k: int, scores: lis
 
 def splits_differ(dataset: Dataset, scores: list[str]) -> bool:
     """Whether each split needs its own check. Plain random splits all have the first one's sizes."""
-    return dataset.info.groups is not None or bool({"auc", "r2", "map_at_r"} & set(scores))
+    return dataset.info.groups is not None or bool({"auc", "average_precision", "r2", "map_at_r"} & set(scores))
 
 
 def _check_score(name: str, y: Array, rows: str) -> None:
-    if name == "auc" and np.ptp(y) == 0:
+    if name in ("auc", "average_precision") and np.ptp(y) == 0:
         advice = "set `splits.stratify`, or use fewer folds or more rows"
-        raise InputError(f"`scores` has auc, but the {rows} have only one class; {advice}")
+        raise InputError(f"`scores` has {name}, but the {rows} have only one class; {advice}")
     if name == "r2" and np.ptp(y) == 0:
         raise InputError(f"`scores` has r2, but the {rows} have only one value; use more rows")
     if name == "map_at_r" and len(np.unique(y)) == len(y):

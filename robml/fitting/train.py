@@ -20,6 +20,7 @@ from robml.learners.heads.problem import Training
 from robml.learners.heads.selection import fit_head
 from robml.learners.offer import Offer, offer_of, traits_of
 from robml.numerics.outliers import OutlierWarning
+from robml.numerics.row_info import take
 from robml.numerics.seeds import digest, seed_for
 from robml.predictors.embedding import Embedding
 from robml.predictors.heads import Head, KnnHead
@@ -93,6 +94,7 @@ def fit_best(
             loss = np.inf
             if len(parts.validation.y):
                 answers = fit.predictor.answers(parts.validation, [score.needs])
+                answers = answers._replace(weights=take(dataset.info.weights, parts.split.validation))
                 loss = score.loss(score.function(parts.validation.y, answers))
             if best is None or loss < least:
                 best = fit, answers
@@ -146,7 +148,14 @@ def _training(parts: Parts, estimator: Any) -> Training:
     # robml's metrics ignore the classes' names but quote them in warnings; other estimators get codes.
     if classes and traits_of(estimator).quotes_class_names and not hasattr(estimator, "predict"):
         labels = np.array(classes, dtype=object if len(y) > 100_000 else None)[y]
-    return Training(X=X, y=y, n_classes=len(classes), labels=labels, info=parts.dataset.info.take(parts.split.train))
+    return Training(
+        X=X,
+        y=y,
+        n_classes=len(classes),
+        labels=labels,
+        info=parts.dataset.info.take(parts.split.train),
+        blocks=parts.blocks,
+    )
 
 
 def predictor_of(head: Head | None, embed: Embedding | None, parts: Parts, k: int, search: str = "exact") -> Predictor:

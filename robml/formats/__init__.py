@@ -4,6 +4,7 @@ The format comes from a file's content, never from its name.
 """
 
 import itertools
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,11 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from robml.errors import InputError
-from robml.formats import arff, arrays, delimited, frames, libsvm, orange, spreadsheet
+from robml.formats import arff, arrays, arrow, delimited, frames, libsvm, orange, spreadsheet
 from robml.formats.grid import typed
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request, Text
 from robml.formats.source import TextFile, head_of, open_text, unpacked, zip_kind
+from robml.formats.through_pandas import read_through_pandas
 
 _SIGNATURES = {
     b"PAR1": "Parquet",
@@ -25,6 +27,11 @@ _SIGNATURES = {
     b"\x93NUMPY": "npy",
     b"MATLAB ": "MATLAB",
     b"\xd0\xcf\x11\xe0": "xls",
+    b"\xff\xff\xff\xff": "Arrow stream",
+    b"<stata_dta>": "Stata",
+    **{bytes([version, order, 1, 0]): "Stata" for version in (113, 114, 115) for order in (1, 2)},
+    b"HEADER RECORD*******LIB": "SAS transport",
+    bytes(12) + b"\xc2\xea\x81\x60": "SAS",
 }
 _UNREAD = {
     b"%PDF": "a PDF",
@@ -34,7 +41,10 @@ _UNREAD = {
     b"\x80\x05": "a pickle, which could run code",
     b"BZh9": "packed with bzip2",
     b"\xfd7zXZ": "packed with xz",
-    b"RDX": "an R data file",
+}
+_FOREIGN = {
+    (b"$FL2", b"$FL3"): "an SPSS file; in SPSS, use File > Export > CSV Data",
+    (b"RDX", b"X\n\0\0\0"): "an R data file; load it in R, and save the table with write.csv",
 }
 # The keys that only some formats have a use for.
 _KEYS = {
@@ -91,7 +101,7 @@ def _read(request: Request) -> Iterator[RawTable]:
 
 def _read_file(path: Path, request: Request, stack: ExitStack) -> Iterator[RawTable]:
     options = request.options
-    kind = _binary_kind(path)
+    kind = "Parquet" if path.is_dir() else _binary_kind(path)
     if kind is None:
         text = open_text(path, options.encoding, stack, limited=not request.keep_rows)
         for table in _read_text(text, request):
@@ -99,8 +109,10 @@ def _read_file(path: Path, request: Request, stack: ExitStack) -> Iterator[RawTa
             yield table
         return
     _refuse_unused(options, kind)
-    if kind in ("Parquet", "Feather"):
-        yield from frames.read_columnar(path, kind, request, CHUNK_CELLS)
+    if kind in ("Parquet", "Feather", "Arrow stream"):
+        yield from arrow.read_columnar(path, kind, request, CHUNK_CELLS)
+    elif kind in ("Stata", "SAS", "SAS transport"):
+        yield read_through_pandas(path, kind)
     elif kind in ("npy", "npz", "MATLAB"):
         yield arrays.read_arrays(path, kind, request)
     else:
@@ -111,6 +123,9 @@ def _binary_kind(path: Path) -> str | None:
     head = head_of(path)
     if head.startswith(b"PK\x03\x04"):
         return zip_kind(path)
+    for signatures, advice in _FOREIGN.items():
+        if head.startswith(signatures) and b"\0" in head:
+            raise InputError(f"it is {advice}")
     for signature, kind in _UNREAD.items():
         if head.startswith(signature) and not head.isascii():
             raise InputError(f"it is {kind}; save the table as CSV, Parquet or npz")
@@ -119,8 +134,11 @@ def _binary_kind(path: Path) -> str | None:
 
 def _read_text(text: TextFile, request: Request) -> Iterator[RawTable]:
     head = [line[:5000] for _, line in itertools.islice(text.lines(), 3)]
+    if head and re.match(r'\s*\{\s*"', head[0]) and next(text.lines())[1].rstrip().endswith("}"):
+        yield read_through_pandas(text.path, "JSON Lines")
+        return
     if "\n".join(head).lstrip()[:2] in ("[{", '{"', "{\n", "[\n", "<!", "<?", "<h"):
-        raise InputError("it looks like JSON, HTML or XML, not a table; save it as CSV or xlsx")
+        raise InputError("it looks like JSON, HTML or XML, not a table; save it as CSV, xlsx or JSON Lines")
     if arff.is_arff(text):
         _refuse_unused(request.options, "ARFF")
         yield typed(arff.read_arff(text), request)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from robml.errors import InputError, brief, suggest
+from robml.formats.cells import matched_names
 from robml.formats.grid import Grid, Line
 from robml.formats.raw import Layout
 from robml.formats.source import NumberedLine, TextFile, check_cells
@@ -95,7 +96,7 @@ def _read_header(lines: Iterator[NumberedLine]) -> tuple[list[_Attribute], dict[
             except ValueError as error:
                 raise InputError(f"line {number} {error}") from None
         elif role := re.match(r"@(input|output)s?\s+(.*)", line, re.IGNORECASE):
-            roles[role[1].lower()] = [name.strip() for name in role[2].split(",")]
+            roles[role[1].lower()] = [_value(field) for field in _fields(_tokens(role[2]))]
     raise InputError("the ARFF file has no @data line")
 
 
@@ -151,11 +152,21 @@ def read_arff(text: TextFile) -> Grid:
         grid.notes.append(f"{n_weighted} rows carry a weight, which is not used")
     grid.declared = {"nominal": {j for j, attribute in enumerate(attributes) if not attribute.is_numeric}}
     grid.declared["decimal"] = "."
-    outputs = [names.index(name) for name in roles.get("output", []) if name in names]
+    places = {role: _positions(role, listed_names, names) for role, listed_names in roles.items()}
+    inputs = places.get("input")
+    outputs = places.get("output") or [j for j in range(len(names)) if inputs and j not in inputs][-1:]
     if outputs:
         grid.declared["label"] = outputs[0]
-        grid.declared["ignored"] = set(outputs[1:])
+        unlisted = set(range(len(names))) - {*inputs, outputs[0]} if inputs else set()
+        grid.declared["ignored"] = set(outputs[1:]) | unlisted
     return grid
+
+
+def _positions(role: str, stated: list[str], names: list[str]) -> list[int]:
+    stated = matched_names([name for name in stated if name], names)
+    if unknown := [name for name in stated if name not in names]:
+        raise InputError(f"@{role}s names {unknown[0]!r}, which is no attribute; {suggest(unknown[0], names)}")
+    return [names.index(name) for name in stated]
 
 
 def _declared(cell: str, attribute: _Attribute, number: int) -> str:

@@ -1,6 +1,7 @@
 """NumPy's npy and npz, never with pickles, and MATLAB's mat."""
 
 import zipfile
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,11 @@ _COLUMN_NAMES = ("feature_names", "columns")
 
 
 def read_arrays(path: Path, kind: str, request: Request) -> RawTable:
+    # An unpacked copy is removed after the read, which Windows refuses while it is mapped.
+    may_map = path == Path(request.options.path)
     try:
         if kind == "npy":
-            table = _as_table(np.load(path, mmap_mode="r", allow_pickle=False), request)
+            table = _as_table(np.load(path, mmap_mode="r" if may_map else None, allow_pickle=False), request)
         else:
             table = _from_named(_read_npz(path) if kind == "npz" else _read_mat(path), request)
     except (InputError, MemoryError):
@@ -72,12 +75,13 @@ def _read_mat(path: Path) -> dict[str, Any]:
         require_memory(2 * sum(sizes), "unpacking it", "save fewer rows")
         file.seek(0)
         content = scipy.io.loadmat(file, simplify_cells=True)
-    arrays: dict[str, Any] = {}
-    for name, value in content.items():
-        if isinstance(value, dict):
-            arrays |= {key: np.asarray(field) if isinstance(field, list) else field for key, field in value.items()}
-        elif not name.startswith("__"):
-            arrays[name] = np.asarray(value) if isinstance(value, list) else value
+    # A struct's field goes by its own name, unless another has that too.
+    structs = {name: value for name, value in content.items() if isinstance(value, dict)}
+    counts = Counter([*content, *(key for fields in structs.values() for key in fields)])
+    arrays = {name: value for name, value in content.items() if not name.startswith("__")}
+    for name, fields in structs.items():
+        arrays |= {key if counts[key] == 1 else f"{name}.{key}": field for key, field in fields.items()}
+    arrays = {name: np.asarray(value) if isinstance(value, list) else value for name, value in arrays.items()}
     return {name: value for name, value in arrays.items() if hasattr(value, "shape")}
 
 
@@ -132,7 +136,9 @@ def _from_named(arrays: dict[str, Any], request: Request) -> RawTable:
     label = stated[1] if len(stated) > 1 else None
     if label is None and options.label is None and request.expected is None and options.labels is None:
         label = _pick(
-            [name for name in vectors if name not in (options.group, options.time)], _LABEL_NAMES, "the labels"
+            [name for name in vectors if name not in (options.group, options.time, options.weight)],
+            _LABEL_NAMES,
+            "the labels",
         )
     layout = replace(table.layout, features=features, transposed=options.transpose)
     return replace(table, label=table.position("arrays", label) if label else None, layout=layout)

@@ -3,7 +3,9 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL"])
 # Among words these can be a category's name.
@@ -27,7 +29,9 @@ SPREADSHEET_ERROR = re.compile(
 )
 # 1.234 and 1,234 are a fraction or a whole number, depending on who wrote them.
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
-UNIT = re.compile(r"[$€£¥%]")
+CURRENCY = "[$¢-¥֏؋৳฿៛\u20a0-\u20c0﷼＄￡￥￦]"
+UNIT = re.compile(f"{CURRENCY}|%")
+TRUTH = {"true": "1", "false": "0"}
 
 
 def number(cell: str, decimal: str) -> float | None:
@@ -67,3 +71,50 @@ def same_name(cell: str) -> str:
     """One key for the spellings of a class, group or category: 7, +7 and 7.0 share it, but 07 and 7.10 do not."""
     whole = re.fullmatch(r"\+?(-?\d+)(?:,0{1,2}|\.0*)?(?:e\+00)?", cell, re.ASCII)
     return whole[1] if whole else unicodedata.normalize("NFC", cell)
+
+
+def loose_name(cell: str) -> str:
+    """One key for what another writer may make of a cell: 07 and 7, 1.50 and 1.5, TRUE and 1, Oak. and oak."""
+    plain = unicodedata.normalize("NFKC", cell).casefold().removesuffix(" 00:00:00")
+    if re.fullmatch(r"[+-]?\d+(?:[.,]\d+)?", plain, re.ASCII) and len(plain) < 16:
+        return spelling(float(plain.replace(",", ".")))
+    return TRUTH.get(plain) or plain.rstrip(".")
+
+
+class Vocabulary:
+    """Finds a cell among known categories or classes: as it is spelt, or else as the only one that it can be."""
+
+    def __init__(self, levels: list[str]) -> None:
+        self.exact = {level: place for place, level in enumerate(levels)}
+
+    @cached_property
+    def _alike(self) -> dict[str, int]:
+        return {same_name(level): place for level, place in reversed(self.exact.items())}
+
+    @cached_property
+    def _loose(self) -> dict[str, int | None]:
+        places: dict[str, int | None] = {}
+        for level, place in self.exact.items():
+            key = loose_name(level)
+            places[key] = None if key in places else place
+        return places
+
+    def place(self, cell: str) -> int | None:
+        if cell in self.exact:
+            return self.exact[cell]
+        return self._alike.get(same_name(cell), self._loose.get(loose_name(cell)))
+
+
+def matched_names(header: list[str], expected: Iterable[str]) -> list[str]:
+    """The header, with each name spelt as the expected one that differs from it only in case or spacing."""
+
+    def key(name: str) -> str:
+        return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold())
+
+    known = set(expected)
+    absent = known.difference(header)
+    if not absent:
+        return header
+    wanted = Counter(map(key, absent))
+    spellings = {key(name): name for name in absent if wanted[key(name)] == 1}
+    return [name if name in known else spellings.get(key(name), name) for name in header]

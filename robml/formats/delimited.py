@@ -13,20 +13,21 @@ import pyarrow as pa
 import pyarrow.csv
 
 from robml.errors import InputError, brief
-from robml.formats.cells import MISSING, is_number, is_word
+from robml.formats.cells import MISSING, is_number, is_word, matched_names
 from robml.formats.dialect import DELIMITERS, Dialect, first_lines, sniff
 from robml.formats.grid import (
     BATCH_CELLS,
     Grid,
     Line,
+    doubts_thousands,
     missing_cells,
     parse_numbers,
     plain_columns,
     proven_decimal,
     typed,
 )
-from robml.formats.layout import check_widths, find_table, without_repeated_headers
-from robml.formats.orange import resaved_orange
+from robml.formats.layout import check_widths, find_table, without_blank_lines, without_repeated_headers
+from robml.formats.orange import resaved_orange, with_orange_flags
 from robml.formats.raw import Layout, RawTable, Request, Text
 from robml.formats.source import NumberedLine, TextFile, check_cells
 from robml.numerics import Array
@@ -43,7 +44,7 @@ class _Irregular(Exception):
 def read_delimited(text: TextFile, request: Request) -> Iterator[RawTable]:
     dialect = sniff(text, request.options, may_be_one_column=request.least_width == 1 and request.n_features < 2)
     if request.keep_rows and request.options.comment is None:
-        dialect = _keeping_marked_rows(text, dialect)
+        dialect = _keeping_marked_rows(text, dialect, request)
     head = first_lines(text.lines(dialect.skip))
     is_longer = bool(head) and head[-1][0] < text.n_lines
     sample = _sample(head, dialect, request) if is_longer and not request.options.transpose else None
@@ -62,7 +63,7 @@ def _sample(head: list[NumberedLine], dialect: Dialect, request: Request) -> Gri
         head = head[:-1]  # it ends inside a quoted cell
     try:
         grid = _grid(head, dialect, request)
-        return None if resaved_orange(grid) else find_table(grid, request)
+        return None if resaved_orange(grid) else with_orange_flags(find_table(grid, request))
     except InputError:
         return None
 
@@ -71,7 +72,7 @@ def read_slowly(text: TextFile, dialect: Dialect, request: Request) -> RawTable:
     widths = [line.count(dialect.delimiter) + 1 for _, line in first_lines(text.lines(dialect.skip))] or [0]
     check_cells(text.n_lines, 2 if dialect.delimiter == " " else sorted(widths)[len(widths) // 2])
     grid = _grid(text.lines(dialect.skip), dialect, request)
-    return typed(resaved_orange(grid) or find_table(grid, request), request)
+    return typed(resaved_orange(grid) or with_orange_flags(find_table(grid, request)), request)
 
 
 def _grid(lines: Iterable[NumberedLine], dialect: Dialect, request: Request) -> Grid:
@@ -114,19 +115,27 @@ def _review_comments(grid: Grid, comments: list[NumberedLine], dialect: Dialect)
     return [line for line in comments if not grid.commented_header or line[0] != grid.commented_header.number]
 
 
-def _keeping_marked_rows(text: TextFile, dialect: Dialect) -> Dialect:
-    """Where no row may be lost, only a mark with a space behind it, or one above the table, starts a comment."""
-    above = [
-        line for _, line in itertools.takewhile(lambda line: dialect.is_comment(line[1]), text.lines(dialect.skip))
-    ]
-    return replace(dialect, comment_marks=(*(f"{mark} " for mark in dialect.comment_marks), *above[:100]))
+def _keeping_marked_rows(text: TextFile, dialect: Dialect, request: Request) -> Dialect:
+    """Where no row may be lost, only a mark with a space behind it, or one above the table, starts a comment.
+
+    If the first column may hold text, such as the id `# 5`, a marked line as wide as the table is a row.
+    """
+    head = [line for _, line in first_lines(text.lines(dialect.skip))]
+    above = list(itertools.takewhile(dialect.is_comment, head))[:100]
+    first = next((line for line in head[len(above) :] if line.strip()), "")
+    names = matched_names([cell.strip(' "') for cell in first.split(dialect.delimiter)], request.expected or [])
+    starts_with_number = 0 not in request.text_positions(names, len(names)) and names[0] in (request.expected or names)
+    width = 0 if starts_with_number or dialect.delimiter == " " else dialect.width_of(first)
+    if not request.expected:
+        above = [line for line in above if dialect.width_of(line) != width]
+    return replace(dialect, comment_marks=(*(f"{mark} " for mark in dialect.comment_marks), *above), row_width=width)
 
 
 def _body(
     text: TextFile, dialect: Dialect, sample: Grid, n_cells: int, comments: list[NumberedLine]
 ) -> Iterator[list[Line]]:
     rows = dialect.split(text.lines(sample.rows[0].number - 1), comments)
-    filled = (row for row in rows if len(row.cells) > 1 or any(row.cells))
+    filled = without_blank_lines(rows, len(sample.rows[0].cells))
     while batch := list(itertools.islice(filled, max(1, n_cells // len(sample.rows[0].cells)))):
         yield batch
 
@@ -150,6 +159,8 @@ def read_quickly(text: TextFile, dialect: Dialect, sample: Grid, request: Reques
     decimal = proven_decimal(sample)
     mark = request.options.decimal or decimal or "."
     plain = plain_columns(sample, request, mark)
+    if request.expected is not None and doubts_thousands(sample, request, mark):
+        raise _Irregular
     if sample.header is None and not plain.any():
         raise _Irregular  # among words alone, only the whole file tells a header from a row
     simple = dialect.delimiter != " " and dialect.delimiter.isascii() and not (dialect.wrapped or dialect.bare_singles)
@@ -170,7 +181,7 @@ def _by_pyarrow(text: TextFile, dialect: Dialect, sample: Grid, request: Request
     skip = sample.rows[0].number - 1
     blanks = missing_cells(request.options)
     reader = pyarrow.csv.open_csv(
-        text.path,
+        pa.input_stream(text.path, compression=None),  # or pyarrow would unpack by the file's name
         pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=dialect.delimiter, quote_char=dialect.quote, newlines_in_values=text.has_quotes

@@ -20,6 +20,9 @@ COMMENT_MARKS = ("#", "%", "//")
 SAMPLE_LINES = 200
 LEAST_SAMPLE_LINES = 6
 SAMPLE_CHARACTERS = 500_000
+MAX_CELL_CHARACTERS = 50_000_000
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +33,16 @@ class Dialect:
     skip: int = 0  # lines at the top
     wrapped: bool = False  # each whole line is in quotes, as after a trip through a spreadsheet
     bare_singles: bool = False  # 'x' means x, though the file's quote is the double one
+    row_width: int = 0  # if stated, a marked line with so many cells is a row
+
+    def width_of(self, line: str) -> int:
+        return len(next(csv.reader([line], delimiter=self.delimiter, quotechar=self.quote, skipinitialspace=True)))
 
     def is_comment(self, line: str) -> bool:
         bare = line.lstrip()
         if not bare.startswith(self.comment_marks):
+            return False
+        if self.row_width and line not in self.comment_marks and self.width_of(line) == self.row_width:
             return False
         error = SPREADSHEET_ERROR.match(bare)
         return not (error and bare[error.end() :].startswith(self.delimiter))

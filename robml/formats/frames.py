@@ -1,96 +1,87 @@
-"""Tables whose columns have types: Parquet, Feather, and DataFrames or arrays in memory."""
+"""Tables in memory, whose columns have types: DataFrames, arrays and records."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from robml.errors import InputError
-from robml.formats.cells import spelling
-from robml.formats.raw import Layout, RawTable, Request, Text
+from robml.errors import InputError, listed
+from robml.formats.arrow import from_arrow
+from robml.formats.raw import Layout, RawTable, Text
 from robml.formats.source import check_fits
+from robml.formats.typed_columns import EXACT_INTEGERS, TypedColumns, cell_of
 from robml.numerics import Array
 
-EXACT_INTEGERS = 2**53
+
+def in_memory(value: Any) -> bool:
+    """Whether the value is a table, and not the name of one."""
+    if isinstance(value, np.ndarray | Mapping | list | tuple):
+        return True
+    return any(hasattr(value, name) for name in ("iloc", "toarray", "__arrow_c_stream__", "collect_schema"))
 
 
-def read_columnar(path: Path, kind: str, request: Request, chunk_cells: int) -> Iterator[RawTable]:
-    from pyarrow import feather, parquet
-
-    try:
-        if kind == "Parquet":
-            file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
-            schema = file.schema_arrow
-            if request.keep_rows:
-                start = 0
-                for batch in file.iter_batches(
-                    max(64, chunk_cells // max(file.metadata.num_columns, 1)), use_threads=False
-                ):
-                    yield replace(_from_arrow(pa.Table.from_batches([batch], schema), kind), first_row=start)
-                    start += len(batch)
-                if start:
-                    return
-            values = sum(
-                file.metadata.row_group(i).column(j).num_values
-                for i in range(file.num_row_groups)
-                for j in range(file.metadata.num_columns)
-            )
-            check_fits(file.metadata.num_rows, values // max(file.metadata.num_rows, 1))
-            table = file.read(use_threads=False)
-        else:
-            table = feather.read_table(path, memory_map=True, use_threads=False)
-        raw = _from_arrow(table, kind)
-        del table
-        pa.default_memory_pool().release_unused()
-        yield raw
-    except (pa.ArrowException, OSError, UnicodeError, KeyError, TypeError) as error:
-        raise InputError(f"it is not a readable {kind} file ({str(error).strip()})") from None
+def from_memory(data: Any) -> RawTable:
+    """Read a DataFrame of pandas or polars, an Arrow table, an array, a dict or a list of rows."""
+    if hasattr(data, "collect"):
+        data = data.collect()
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "iloc"):
+        data = data.to_frame() if hasattr(data, "to_frame") else data
+        return from_arrow(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data), "DataFrame")
+    if isinstance(data, Mapping):
+        return _from_dict(data)
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        return _from_dict({name: [row.get(name) for row in data] for name in {key: 0 for row in data for key in row}})
+    if hasattr(data, "iloc"):
+        return from_pandas(data)
+    array = _as_array(data)
+    if array.ndim == 2 and array.dtype.kind in "fiu":
+        return RawTable(numbers=array, layout=Layout(format="array"))
+    table = from_pandas(array)
+    return table if array.dtype.names else replace(table, header=None)
 
 
-def _from_arrow(table: pa.Table, kind: str) -> RawTable:
-    index = [name for name in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
-    columns: list[tuple[str, Any]] = []
-    extra = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
-        if name in index:
-            extra["index" if name.startswith("__") else name] = _arrow_text(column)
-        elif is_list or pa.types.is_fixed_size_list(column.type):
-            lengths = pc.list_value_length(column).unique()
-            if len(lengths) != 1 or column.null_count:
-                raise InputError(f"column {name!r} holds lists of several lengths, so it is no embedding")
-            flat = pc.list_flatten(column).to_numpy()
-            columns += _spread(name, flat.reshape(len(column), -1))
-        elif pa.types.is_floating(column.type):
-            columns.append((name, column))
-        elif pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
-            values = column.cast(pa.float64(), safe=False).to_numpy()
-            columns.append((name, _arrow_text(column) if (np.abs(values) >= EXACT_INTEGERS).any() else values))
-        else:
-            columns.append((name, _arrow_text(column)))
-    categories = {field.name for field in table.schema if pa.types.is_dictionary(field.type)}
-    return _assembled(columns, len(table), kind, categories, extra)
+def _as_array(data: Any) -> Array:
+    if hasattr(data, "toarray"):
+        check_fits(*data.shape)
+        return data.toarray()
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(
+            np.ma.getmaskarray(data), np.nan, data.data.astype(float if data.dtype.kind in "fiub" else object)
+        )
+    array = np.asarray(data) if isinstance(data, np.ndarray) else np.array(data, dtype=object)
+    if array.ndim not in (1, 2) or array.dtype.kind == "c":
+        raise InputError(f"it holds {array.dtype} in the shape {array.shape}, and a table has real rows and columns")
+    if not isinstance(data, np.ndarray) and all(isinstance(cell, int | float) for cell in array.flat):
+        return np.array(data)
+    return array
 
 
-def _arrow_text(column: Any) -> Text:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
-        return Text.of(map(_cell, column.to_pylist()))
-    coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    return Text(coded.dictionary.to_pylist(), coded.indices.to_numpy()).mapped(_cell)
+def _from_dict(data: Mapping[Any, Any]) -> RawTable:
+    """Columns, if every value is a sequence; or else one row."""
+    is_row = not all(isinstance(value, list | tuple) or getattr(value, "ndim", 0) for value in data.values())
+    columns = {name: [value] if is_row else list(value) for name, value in data.items()}
+    lengths = sorted(set(map(len, columns.values())))
+    if len(lengths) > 1:
+        raise InputError(f"its columns differ in length: {listed(lengths)}")
+    typed = TypedColumns()
+    for name, values in columns.items():
+        _add_values(typed, str(name).strip(), values)
+    return typed.table(lengths[0] if lengths else 0, "DataFrame")
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="replace").strip()
-    if isinstance(value, float | np.floating):
-        return spelling(value)  # type: ignore[arg-type]
-    return "" if value is None else str(value).strip().removesuffix(" 00:00:00")
+def _add_values(typed: TypedColumns, name: str, values: list[Any]) -> None:
+    """Add a column of Python's objects."""
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(values)
+    if kind == "floating" and not any(value is None or value is pd.NA for value in values):
+        typed.add(name, np.array(values))
+    elif kind == "mixed" and any(isinstance(value, np.ndarray | list | tuple) for value in values):
+        typed.add_lists(name, [value if np.iterable(value) else None for value in values])
+    else:
+        typed.add(name, Text.of("" if pd.isna(value) is True else cell_of(value) for value in values), kind)
 
 
 def text_of(values: Any) -> Text:
@@ -101,73 +92,40 @@ def text_of(values: Any) -> Text:
         values = values.astype(values.dtype.newbyteorder("="))
     # pandas would take True for 1.
     if values.dtype == object:
-        return Text.of("" if pd.isna(value) is True else _cell(value) for value in values)
+        return Text.of("" if pd.isna(value) is True else cell_of(value) for value in values)
     codes, levels = pd.factorize(values)
-    return Text([*map(_cell, levels), ""], codes % (len(levels) + 1)).take(slice(None)).mapped(str)
+    return Text([*map(cell_of, levels), ""], codes % (len(levels) + 1)).take(slice(None)).mapped(str)
 
 
-def _spread(name: str, vectors: Array) -> list[tuple[str, Any]]:
-    if vectors.dtype.kind not in "fiub":
-        raise InputError(f"column {name!r} holds lists that are not of numbers")
-    return [(f"{name}_{j}", vectors[:, j]) for j in range(vectors.shape[1])]
-
-
-def from_memory(data: Any) -> RawTable:
-    """Read a DataFrame, a Series or an array."""
+def from_pandas(data: Any, kind: str = "DataFrame") -> RawTable:
     import pandas as pd
 
-    if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "fiu":
-        return RawTable(numbers=data, layout=Layout(format="array"))
-    named = isinstance(data, pd.DataFrame | pd.Series) or getattr(getattr(data, "dtype", None), "names", None)
     frame = pd.DataFrame(data)
-    columns: list[tuple[str, Any]] = []
-    for j, label in enumerate(frame.columns):
+    typed = TypedColumns()
+    for label, column in frame.items():
         name = " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label).strip()
-        column = frame.iloc[:, j]
         if column.dtype.kind in "fiu":
             values = column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
             inexact = column.dtype.kind != "f" and (np.abs(values) >= EXACT_INTEGERS).any()
-            columns.append((name, text_of(column) if inexact else values))
-        elif len(column) and isinstance(column.iloc[0], np.ndarray | list):
-            if len({np.shape(vector) for vector in column}) > 1:
-                raise InputError(f"column {name!r} holds lists of several lengths, so it is no embedding")
-            columns += _spread(name, np.stack(column.tolist()).reshape(len(column), -1))
+            typed.add(name, text_of(column) if inexact else values, "integer")
+        elif isinstance(column.dtype, pd.CategoricalDtype):
+            typed.add(name, text_of(column), pd.api.types.infer_dtype(column.cat.categories), is_nominal=True)
+        elif column.dtype == object or "list" in str(column.dtype):
+            _add_values(typed, name, column.tolist())
         else:
-            columns.append((name, text_of(column)))
-    categories = {str(name) for name, kind in frame.dtypes.items() if isinstance(kind, pd.CategoricalDtype)}
-    indexed = frame.index.nlevels == 1 and (frame.index.name is not None or frame.index.dtype.kind not in "iu")
-    name = str(frame.index.name or "index")
-    extra = {name: text_of(frame.index.to_series())} if indexed and name not in frame.columns else {}
-    table = _assembled(columns, len(frame), "DataFrame", categories, extra)
-    return table if named else replace(table, header=None)
+            typed.add(name, text_of(column), pd.api.types.infer_dtype(column))
+    return typed.table(len(frame), kind).attached(_index_columns(frame))
 
 
-def _assembled(
-    columns: list[tuple[str, Any]], n_rows: int, kind: str, categories: set[str], extra: dict[str, Text]
-) -> RawTable:
-    if not columns:
-        raise InputError("it has no columns")
-    texts = {j: column for j, (_, column) in enumerate(columns) if isinstance(column, Text)}
-    numeric = [column for _, column in columns if not isinstance(column, Text)]
-    check_fits(n_rows, len(numeric), 1.5)
-    numbers: Array = np.empty((n_rows, len(numeric)), _common_type(numeric), order="F")
-    for slot, column in enumerate(numeric):
-        numbers[:, slot] = column if isinstance(column, np.ndarray) else column.to_numpy()
-    names = [name for name, _ in columns]
-    nominal = {j for j in texts if names[j] in categories}
-    table = RawTable(
-        numbers=numbers, texts=texts, header=names, layout=Layout(format=kind), nominal=nominal, decimal="."
-    )
-    return table.attached(extra)
-
-
-def _common_type(columns: list[Any]) -> type:
-    """float32 stays so beside columns that it holds exactly, such as small whole numbers."""
-
-    def is_single(column: Any) -> bool:
-        return column.dtype == np.float32 if isinstance(column, np.ndarray) else column.type == pa.float32()
-
-    others = (np.asarray(column) for column in columns if not is_single(column))
-    with np.errstate(over="ignore"):
-        exact = any(map(is_single, columns)) and all(np.array_equal(v, v.astype(np.float32), True) for v in others)
-    return np.float32 if exact else np.float64
+def _index_columns(frame: Any) -> dict[str, Text]:
+    """Each level of the index, unless it only numbers the rows."""
+    index = frame.index
+    if index.nlevels == 1 and index.name is None and index.dtype.kind in "iu" and index.is_unique:
+        return {}
+    unnamed = [f"index {level}" for level in range(index.nlevels)] if index.nlevels > 1 else ["index"]
+    names = [default if name is None else str(name) for name, default in zip(index.names, unnamed, strict=True)]
+    return {
+        name: text_of(index.get_level_values(level).to_series())
+        for level, name in enumerate(names)
+        if name not in frame.columns
+    }

@@ -56,13 +56,20 @@ def _batches(rows: list[Line]) -> list[list[Line]]:
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
+def doubts_thousands(grid: Grid, request: Request, mark: str) -> bool:
+    """Whether the mark in a cell such as 1.234 could group thousands."""
+    if request.options.decimal is not None:
+        return False
+    return mark == "," or grid.layout.delimiter == "semicolon" or request.had_decimal_commas
+
+
 def plain_columns(grid: Grid, request: Request, mark: str) -> Array:
     """Which columns hold only plain numbers and missing cells, and need not keep their spelling."""
     width = len(grid.rows[0].cells)
     plain = np.ones(width, dtype=bool)
     grouped = np.zeros(width, dtype=bool)
     fractional = np.zeros(width, dtype=bool)
-    doubts = request.options.decimal is None and (mark == "," or grid.layout.delimiter == "semicolon")
+    doubts = doubts_thousands(grid, request, mark)
 
     def matching(cells: pa.Array, pattern: str, if_missing: bool) -> Array:
         found = pc.match_substring_regex(cells, pattern.replace("MARK", f"[{mark}]")).fill_null(if_missing)
@@ -75,7 +82,8 @@ def plain_columns(grid: Grid, request: Request, mark: str) -> Array:
             like_thousands = matching(cells, _GROUPED, False)
             grouped |= like_thousands.any(axis=0)
             fractional |= (matching(cells, "MARK", False) & ~like_thousands).any(axis=0)
-    plain &= fractional | ~grouped
+    # In a later table, the schema says what 1.234 is, whatever stands beside it.
+    plain &= ~grouped | (fractional & (request.expected is None))
     declared = {j for j in (*grid.declared.get("nominal", ()), grid.declared.get("label")) if j is not None}
     plain[list(request.text_positions(grid.header, width) | declared)] = False
     return plain

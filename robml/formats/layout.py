@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from robml.errors import InputError, brief
-from robml.formats.cells import MISSING, is_number, is_word, number
+from robml.formats.cells import MISSING, is_number, is_word, matched_names, number
 from robml.formats.grid import Grid, Line
 from robml.formats.options import TableOptions
 from robml.formats.raw import Request
@@ -12,6 +13,7 @@ from robml.formats.raw import Request
 SAMPLE_ROWS = 200
 # The header is judged by the columns at both ends.
 SAMPLE_COLUMNS = 60
+ORANGE_FLAGS = re.compile(r"^(?:[cmi]?[CDST]|[CDST]?[cmi])#(?=\S)")  # as in cD#kind
 _UNIT_ROW = re.compile(r"[(\[].*[)\]]|%|°.|[kcmµn]?[gmlsLV]|[Yy]ears?|(?i:float|int|str|num|real|text|bool)\w*")
 
 
@@ -22,7 +24,7 @@ def find_table(grid: Grid, request: Request) -> Grid:
         raise InputError("it has no rows")
     if request.expected is not None and not options.transpose and _known_layout(grid, request):
         return grid
-    rows = [row for row in grid.rows if any(row.cells)]
+    rows = _without_side_notes([row for row in grid.rows if any(row.cells)], grid)
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     if width < request.least_width:
         raise InputError("it has only one column, and a label and a feature are needed; check `delimiter`")
@@ -46,6 +48,32 @@ def find_table(grid: Grid, request: Request) -> Grid:
     return grid
 
 
+def _without_side_notes(rows: list[Line], grid: Grid) -> list[Line]:
+    """Side notes: a legend that stands to the right of the table, beyond an empty column."""
+    first = rows[0].cells
+    if all(first[1:]) or len({len(row.cells) for row in rows}) > 1:
+        return rows
+    counts = [sum(map(bool, column)) for column in zip(*(row.cells for row in rows), strict=True)]
+    end = max(j for j, count in enumerate(counts) if 2 * count > max(counts))
+    gap = next((j for j in range(end, len(counts)) if not counts[j]), len(counts))
+    if not any(counts[gap:]) or any(map(is_number, first[:gap])):
+        return rows
+    grid.notes.append(f"the cells to the right of the empty column {gap} are left out, as notes beside the table")
+    return [Line(line, cells[:gap]) for line, cells in rows if any(cells[:gap])]
+
+
+def without_blank_lines(rows: Iterable[Line], width: int) -> Iterator[Line]:
+    """A blank line is no row; but between the rows of a single column, it is a missing cell."""
+    blanks: list[Line] = []
+    for row in rows:
+        if len(row.cells) > 1 or any(row.cells) or (row.cells and width == 1):
+            yield from blanks
+            yield row
+            blanks = []
+        elif width == 1:
+            blanks.append(Line(row.number, [""]))
+
+
 def check_widths(rows: list[Line], width: int, grid: Grid) -> None:
     """Refuse a ragged row, and cut off empty cells past the last column."""
     for line, cells in rows:
@@ -59,34 +87,21 @@ def check_widths(rows: list[Line], width: int, grid: Grid) -> None:
 
 def _known_layout(grid: Grid, request: Request) -> bool:
     """A later table is not guessed at: its header is the first row with the expected names, or it has none."""
-    expected = set(request.expected or [])
     rows = [row for row in grid.rows if len(row.cells) > 1 or any(row.cells)]
-    if expected and request.options.header is not False:
-        above = [grid.commented_header] if grid.commented_header else []
-        candidates = above + rows[:SAMPLE_ROWS]
-        header = max(candidates, key=lambda row: len(expected.intersection(map(_bare, row.cells))))
-        if not expected.intersection(map(_bare, header.cells)):
+    if request.expected and request.options.header is not False:
+        if not _take_known_header(rows, grid, request):
             return False
-        grid.header = [name if name in expected else _bare(name) for name in header.cells]
-        upper = [row.cells for row in candidates if row.number == header.number - 1]
-        rows = [row for row in rows if row.number > header.number]
-        # The names may have been made of this row and the one above it, or the one below.
-        pairs = [(cells, grid.header) for cells in upper if len(cells) == len(grid.header)]
-        if _has_second_header(header, rows, request.options):
-            pairs.append((grid.header, rows.pop(0).cells))
-        readings = [grid.header, *(_merged_header(*pair, request.options) for pair in pairs)]
-        grid.header = max(readings, key=lambda names: len(expected.intersection(names)))
-        rows = without_repeated_headers(rows, header, grid)
-        if rows and len(rows[0].cells) == len(grid.header) + 1 and any(row.cells[-1] for row in rows):
-            return False
-        grid.layout.header = f"line {header.number}"
     elif request.options.header or (rows and _is_prose(rows[0].cells, len(rows[-1].cells))):
         return False
+    elif rows and request.options.header is None and _is_pandas_header(rows[0], request):
+        grid.notes.append(f"line {rows[0].number} is left out, as it numbers the columns")
+        grid.rows = [row for row in grid.rows if row.number > rows[0].number]
+    width = len(grid.header or next((row.cells for row in grid.rows if row.cells), []))
+    rows = list(without_blank_lines(grid.rows, width))
     if not rows:
         raise InputError("it has a header but no rows")
-    width = len(grid.header or rows[0].cells)
     if request.keep_rows:
-        while rows and len(rows[-1].cells) < width and _is_prose(rows[-1].cells, width) and len(rows) > 1:
+        while len(rows) > 1 and len(rows[-1].cells) < width and _is_prose(rows[-1].cells, width):
             _note(grid, "a footnote", [rows.pop()])
     else:
         rows = _without_footnotes([row for row in rows if any(row.cells)] or rows, width, grid)
@@ -95,11 +110,55 @@ def _known_layout(grid: Grid, request: Request) -> bool:
     return True
 
 
-def _has_second_header(header: Line, rows: list[Line], options: TableOptions) -> bool:
-    """A row of cells that stand for missing values is no header, though it has words above numbers."""
+def _take_known_header(rows: list[Line], grid: Grid, request: Request) -> bool:
+    """Move the row with the most expected names from the grid's rows to its header, if there is one."""
+    expected = set(request.expected or [])
+
+    def names_in(cells: list[str]) -> list[str]:
+        return matched_names([name if name in expected else _bare(name) for name in cells], expected)
+
+    def n_known(names: list[str]) -> int:
+        return len(expected.intersection(names))
+
+    candidates = ([grid.commented_header] if grid.commented_header else []) + rows[:SAMPLE_ROWS]
+    complete = (row for row in candidates if n_known(row.cells) >= request.n_features > 1)
+    worded = (row for row in candidates if any(map(is_word, _ends(row.cells))) or n_known(row.cells))
+    header = next(complete, None) or max(worded, key=lambda row: n_known(names_in(row.cells)), default=None)
+    if header is None or not n_known(names := names_in(header.cells)):
+        return False
+    below = [row for row in grid.rows if row.number > header.number]
+    rows = [row for row in rows if row.number > header.number]
+    # The names may have been made of this row and the one above it, or the one below.
+    pairs = [(row.cells, names) for row in candidates if row.number == header.number - 1]
+    if _has_second_header(Line(header.number, names), rows, request):
+        below.remove(rows[0])
+        pairs.append((names, rows.pop(0).cells))
+    if rows and len(rows[0].cells) == len(names) + 1 and any(row.cells[-1] for row in rows):
+        return False
+    merged = [_merged_header(*pair, request.options) for pair in pairs if len(pair[0]) == len(names)]
+    grid.header = max([names, *merged], key=n_known)
+    grid.rows = without_repeated_headers(below, header, grid)
+    grid.layout.header = f"line {header.number}"
+    return True
+
+
+def _is_pandas_header(row: Line, request: Request) -> bool:
+    """`0,1,2`, which pandas writes above columns that have no names."""
+    if row.cells != [str(j) for j in range(len(row.cells))]:
+        return False
+    if len(row.cells) > 1 and not request.had_only_fractions:
+        raise _ambiguous(row)
+    return request.had_only_fractions
+
+
+def _has_second_header(header: Line, rows: list[Line], request: Request) -> bool:
+    """A second header has words where the model reads numbers, and none of them stands for a missing value."""
     lines = [header, *rows[:12]]
-    is_even = len({len(line.cells) for line in lines}) == 1
-    return is_even and _is_second_header(lines) and not set(rows[0].cells) & set(map(str, options.missing))
+    if len({len(line.cells) for line in lines}) > 1 or not _is_second_header(lines):
+        return False
+    as_text = request.text_positions(header.cells, len(header.cells))
+    cells = {cell for j, cell in enumerate(rows[0].cells) if j not in as_text}
+    return any(map(is_word, cells)) and not cells & set(map(str, request.options.missing))
 
 
 def without_repeated_headers(rows: list[Line], header: Line, grid: Grid) -> list[Line]:
@@ -113,7 +172,7 @@ def without_repeated_headers(rows: list[Line], header: Line, grid: Grid) -> list
 
 
 def _bare(name: str) -> str:
-    return name.lstrip("#/ ") or name
+    return ORANGE_FLAGS.sub("", name).lstrip("#/ ") or name
 
 
 def _is_prose(cells: list[str], width: int) -> bool:
@@ -191,7 +250,7 @@ def _without_section_titles(rows: list[Line], width: int, grid: Grid) -> list[Li
     header = rows[0].cells[:width]
     titles = set()
     for place in range(1, len(rows)):
-        if rows[place].cells[0] == header[0] and rows[place].cells[:width] == header:
+        if rows[place].cells[:width] == header:
             while place > 1 and _is_prose(rows[place - 1].cells, width):
                 place -= 1
                 titles.add(place)
@@ -247,6 +306,10 @@ def _ends(cells: list[str]) -> list[str]:
 def _is_second_header(rows: list[Line]) -> bool:
     """A header in two rows: the second has no number, and a word above at least two columns of numbers."""
     if len(rows) < 5 or any(map(is_number, _ends(rows[1].cells))) or rows[1].cells == rows[0].cells:
+        return False
+    # A word that comes again further down, such as `5more`, is a value.
+    later = [_ends(row.cells) for row in rows[2:SAMPLE_ROWS] if row.cells != rows[1].cells]
+    if any(is_word(cell) and cell in column for cell, *column in zip(_ends(rows[1].cells), *later, strict=True)):
         return False
     below = zip(*(_ends(row.cells) for row in rows[2:12]), strict=True)
     numeric = [any(map(is_number, cells)) and not any(map(is_word, cells)) for cells in below]

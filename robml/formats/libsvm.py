@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robml.errors import InputError
+from robml.errors import InputError, brief
 from robml.formats.raw import Layout, RawTable, Text
 from robml.formats.source import NumberedLine, TextFile, check_fits
 
-_ROW = re.compile(r"\s*[^\s:,;]+(?:\s+qid:\d+)?(?:\s+\d+:[-+.\deE]+)*+\s*")
+_ROW = re.compile(r"\s*(?:[^\s:,;]+|\d+(?:,\d+)+)(?:\s+qid:\d+)?(?:\s+\d+:[-+.\deE]+)*+\s*")
 
 
 def _rows(text: TextFile) -> Iterator[NumberedLine]:
@@ -29,11 +29,16 @@ def read_libsvm(text: TextFile) -> RawTable:
 
     numbers = []
     labels = []
+    queries = []
     entries = io.BytesIO()
     for number, line in _rows(text):
         if not _ROW.fullmatch(line):
             raise InputError(f"line {number} is not a label followed by index:value pairs, as LIBSVM's format wants")
         label, *rest = line.split(maxsplit=1)
+        if "," in label:
+            raise InputError(f"line {number} has several labels, {brief(label)}, and robml predicts one; keep one")
+        query = re.search(r"qid:(\d+)", line)
+        queries.append(query[1] if query else "")
         numbers.append(number)
         labels.append(label)
         entries.write(" ".join(["0", *rest, "\n"]).encode())
@@ -44,8 +49,8 @@ def read_libsvm(text: TextFile) -> RawTable:
     except (ValueError, OverflowError) as error:
         raise InputError(f"it is not valid LIBSVM: {error}") from None
     first = 0 if (X.indices == 0).any() else 1
-    check_fits(X.shape[0] + 20, X.shape[1])
-    return RawTable(
+    check_fits(X.shape[0], X.shape[1], floats_per_cell=2.5 + 50 / X.shape[0])  # a column's name takes room too
+    table = RawTable(
         numbers=X[:, first:].toarray(),
         texts={0: Text.of(labels)},
         header=["label", *(f"f{j}" for j in range(first, X.shape[1]))],
@@ -54,3 +59,4 @@ def read_libsvm(text: TextFile) -> RawTable:
         label=0,
         absent_is_zero=True,
     )
+    return table.attached({"qid": Text.of(queries)} if any(queries) else {})

@@ -18,12 +18,15 @@ class TableOptions(BaseModel):
     group_pattern: str | None = None
     time: NameOrPosition | None = None
     time_format: str | None = None
+    weight: NameOrPosition | None = None
     test: str | None = None
     labels: str | None = None
     transpose: bool = False
     features: list[NameOrPosition] | None = None
     drop: list[NameOrPosition] | None = None
     categorical: list[NameOrPosition] = []
+    text: list[NameOrPosition] = []
+    dates: list[NameOrPosition] = []
     missing: list[str | int | float] = []
     not_missing: list[str] = []
     header: bool | None = None

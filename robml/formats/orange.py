@@ -7,13 +7,16 @@ from robml.errors import InputError
 from robml.formats.cells import is_number
 from robml.formats.dialect import Dialect
 from robml.formats.grid import Grid, Line
-from robml.formats.layout import check_widths
+from robml.formats.layout import ORANGE_FLAGS, check_widths
 from robml.formats.raw import Layout
 from robml.formats.source import TextFile, check_cells
 
 HEAD_ROWS = 20
 _NUMERIC = ("c", "continuous", "numeric")
-_TYPES = (*_NUMERIC, "d", "discrete", "categorical", "s", "string", "text", "t", "time")
+_STRING = ("s", "string", "text")
+_TIME = ("t", "time")
+_TYPES = (*_NUMERIC, *_STRING, *_TIME, "d", "discrete", "categorical")
+_MISSING = ("?", "~", ".", "NA", "nan")
 _LABEL = {"class", "c"}
 _IGNORED = {"meta", "m", "ignore", "i", "weight", "w"}
 _ROLE = re.compile("|".join([*_LABEL, *_IGNORED, r"\S+=\S*"]))
@@ -26,6 +29,7 @@ def is_orange(head: list[str]) -> bool:
     # A discrete column may list its values in place of its type.
     known = all(kind in _TYPES or " " in kind or not kind for kind in types) and any(kind in _TYPES for kind in types)
     roles = head[2].split()[:200]
+    known = known or ("class" in roles and "" in head[2].split("\t"))
     return known and len(roles) < len(head[0].split("\t")) + 2 and all(map(_ROLE.fullmatch, roles))
 
 
@@ -46,12 +50,13 @@ def resaved_orange(grid: Grid) -> Grid | None:
     """The same three lines after a trip through a spreadsheet: with any delimiter, or below a title."""
     head = [row for row in grid.rows[:HEAD_ROWS] if any(row.cells)]
     for names, types, roles, first in zip(head, head[1:], head[2:], head[3:], strict=False):
-        if len(types.cells) != len(names.cells) or not set(types.cells) <= {*_TYPES, ""}:
-            continue
         has_roles = _are_roles(roles)
+        lists_values = has_roles and "class" in roles.cells
+        if len(types.cells) != len(names.cells) or not (lists_values or set(types.cells) <= {*_TYPES, ""}):
+            continue
         below = [cell for kind, cell in zip(types.cells, first.cells, strict=False) if kind in _NUMERIC]
         # A row of a table of letters, such as DNA, can look like types, but then no numbers follow.
-        if any(map(is_number, below)) or (has_roles and "class" in roles.cells):
+        if any(map(is_number, below)) or lists_values:
             last = roles if has_roles else Line(types.number, [])
             rest = replace(grid, rows=[row for row in grid.rows if row.number > last.number])
             return _declared(rest, names, types, last)
@@ -66,11 +71,28 @@ def _declared(grid: Grid, names: Line, types: Line, roles: Line) -> Grid:
     grid.layout = replace(grid.layout, format="Orange", header=f"lines {names.number} to {roles.number}")
     width = len(names.cells)
     check_widths(grid.rows, width, grid)
-    nominal = {j for j, kind in enumerate(types.cells[:width]) if kind and kind not in _NUMERIC}
+    nominal = {j for j, kind in enumerate(types.cells[:width]) if kind and kind not in _NUMERIC + _TIME}
     for row in grid.rows:
-        row.cells[:] = ["" if cell in ("?", "~") else cell for cell in row.cells]
+        row.cells[:] = ["" if cell in _MISSING else cell for cell in row.cells]
     flags = [set(role.split()) for role in roles.cells[:width]]
     labels = [j for j, found in enumerate(flags) if found & _LABEL]
     ignored = {j for j, found in enumerate(flags) if found & _IGNORED}
+    ignored |= {j for j, kind in enumerate(types.cells[:width]) if kind in _STRING} - set(labels)
     grid.declared |= {"nominal": nominal, "ignored": ignored | set(labels[1:]), "label": next(iter(labels), None)}
+    return grid
+
+
+def with_orange_flags(grid: Grid) -> Grid:
+    """Obey Orange's header of one line, in which `cD#kind` is a discrete class and `mS#name` a string to ignore."""
+    header = grid.header or []
+    flags = [found[0] if (found := ORANGE_FLAGS.match(name)) else "" for name in header]
+    labels = [j for j, flag in enumerate(flags) if "c" in flag]
+    if not labels and 2 * sum(map(bool, flags)) <= len(header):
+        return grid
+    grid.header = [name.removeprefix(flag) for name, flag in zip(header, flags, strict=True)]
+    grid.declared |= {
+        "nominal": {j for j, flag in enumerate(flags) if set(flag) & set("DS")},
+        "ignored": {j for j, flag in enumerate(flags) if set(flag) & set("miS")} | set(labels[1:]),
+        "label": next(iter(labels), None),
+    }
     return grid

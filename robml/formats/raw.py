@@ -55,7 +55,10 @@ class Request:
     keep_rows: bool = False  # no row may be left out, and the table may come in chunks
     least_width: int = 2
     raw_header: bool = False  # leave a text file's or a sheet's header among the rows
-    n_features: int = 0  # of the first table
+    # Of the first table:
+    n_features: int = 0
+    had_decimal_commas: bool = False
+    had_only_fractions: bool = False  # so that a row of 0, 1, 2 is pandas' header
 
     def text_positions(self, names: list[str] | None, width: int) -> set[int]:
         wanted = {str(column).strip() for column in self.as_text}
@@ -102,6 +105,10 @@ class RawTable:
     ignored: set[int] = field(default_factory=set)  # never features
     n_attached: int = 0  # the last columns came from elsewhere, so -1 does not count them
     absent_is_zero: bool = False  # a sparse format need not mention every column
+    types: dict[int, str] = field(default_factory=dict)  # of columns of text, in the words of pandas' `infer_dtype`
+    vectors: dict[int, str] = field(default_factory=dict)  # for a component, the name of its column of vectors
+    spread: set[int] = field(default_factory=set)  # columns of text whose components stand in for them
+    unreadable: dict[int, str] = field(default_factory=dict)  # why a column cannot be used
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -151,6 +158,18 @@ class RawTable:
         if not -own <= int(column) < own:
             raise InputError(f"`{key}`: there is no column {column}; positions run from 0 to {own - 1}")
         return int(column) % own
+
+    def positions(self, key: str, columns: Iterable[NameOrPosition] | None) -> set[int]:
+        """Find the columns that the table key `key` lists. A column of vectors stands for its components."""
+        found = set()
+        for column in columns or []:
+            components = {j for j, name in self.vectors.items() if name == column}
+            found |= components or {self.position(key, column)}
+        return found
+
+    def is_literal(self, position: int) -> bool:
+        """Whether the format tells a missing cell from text, so that NA can be a word."""
+        return position in self.nominal or self.types.get(position) == "string"
 
     def take(self, rows: Array | slice) -> "RawTable":
         lines = None if self.lines is None else self.lines[rows]

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -24,13 +25,8 @@ MAX_REPAIRED_CELLS = 50_000_000
 FLOATS_PER_STRING = 12
 FLOATS_PER_ROW = 40
 CHUNK = 1 << 20
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+# The likeliest first. Among more encodings than these, short Western files are taken for Central European ones.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _NOT_TABLES = (".txt", ".md", ".names", ".pdf", ".html", ".doc", ".docx", ".info", ".png", ".jpg", "")
 NumberedLine = tuple[int, str]
 
@@ -65,6 +61,8 @@ def _scratch(stack: ExitStack) -> Path:
 
 def unpacked(path: Path, stack: ExitStack) -> Path:
     """The file itself, or a copy of what a gzip file or a zip of one table holds. `stack` removes the copy."""
+    if path.is_dir() and any(path.rglob("*.parquet")):
+        return path
     if not path.is_file():
         raise InputError("it is not a file" if path.exists() else "no such file")
     for _ in range(2):  # a zip may hold a gzip file
@@ -146,22 +144,42 @@ class TextFile:
 def open_text(path: Path, encoding: str | None, stack: ExitStack, limited: bool = True) -> TextFile:
     if limited:
         check_size(path.stat().st_size)
-    problem = ""
-    for name in [encoding] if encoding else _likely_encodings(head_of(path)):
-        try:
-            if codecs.lookup(name).name in ("utf-8", "utf-8-sig"):
-                return _scanned(path, name)
-            copy = _scratch(stack)
-            with path.open(encoding=name) as original, copy.open("w", encoding="utf-8", newline="\n") as file:
-                while text := original.read(CHUNK):
-                    _refuse_binary("\0" in text)
-                    file.write(text)
-            return _scanned(copy, name)
-        except LookupError:
-            raise InputError(f"encoding {name!r} is unknown; try utf-8, utf-16 or latin-1") from None
-        except UnicodeError as error:
-            problem = str(error)
-    raise InputError(f"cannot decode it ({problem}); set `encoding`")
+    name = encoding or encoding_of(_first_beyond_ascii(path))
+    try:
+        if codecs.lookup(name).name in ("utf-8", "utf-8-sig"):
+            return _scanned(path, name)
+        copy = _scratch(stack)
+        with path.open(encoding=name) as original, copy.open("w", encoding="utf-8", newline="\n") as file:
+            shutil.copyfileobj(original, file)
+        return _scanned(copy, name)
+    except LookupError:
+        raise InputError(f"encoding {name!r} is unknown; try utf-8, utf-16 or latin-1") from None
+    except UnicodeError as error:
+        raise InputError(f"cannot decode it ({error}); set `encoding`") from None
+
+
+def _first_beyond_ascii(path: Path) -> bytes:
+    """The first piece of a file that can tell one encoding from another."""
+    with path.open("rb") as file:
+        while piece := file.read(CHUNK):
+            if b"\0" in piece:
+                return piece
+            if not piece.isascii():
+                return piece + file.readline(CHUNK)
+    return b""
+
+
+def encoding_of(content: bytes) -> str:
+    if not content:
+        return "utf-8"
+    import charset_normalizer
+
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False)
+    if not matches:
+        raise InputError(
+            "it is binary data, or text in neither Unicode nor Latin-1; if it is text, set `encoding`, such as cp1251"
+        )
+    return codecs.lookup(min((match.encoding for match in matches), key=ENCODINGS.index)).name
 
 
 def _scanned(path: Path, encoding: str) -> TextFile:
@@ -190,22 +208,6 @@ def _refuse_binary(has_null: bool) -> None:
 
 def decode(content: bytes) -> str:
     """A small text, such as a config, with every line ending as \\n."""
-    for name in _likely_encodings(content):
-        try:
-            text = io.TextIOWrapper(io.BytesIO(content), encoding=name).read()
-        except UnicodeError:
-            continue
-        _refuse_binary("\0" in text)
-        return text.lstrip("\ufeff").rstrip("\x1a")
-    raise InputError("cannot decode it")
-
-
-def _likely_encodings(content: bytes) -> list[str]:
-    for mark, name in _MARKS:
-        if content.startswith(mark):
-            return [name]
-    head = content[:4000]
-    for half, name in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if half.count(0) > 0.6 * len(half):
-            return [name]
-    return ["utf-8", "cp1252", "latin-1"]
+    text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding_of(content)).read()
+    _refuse_binary("\0" in text)
+    return text.lstrip("\ufeff").rstrip("\x1a")

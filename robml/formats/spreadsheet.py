@@ -1,16 +1,19 @@
-"""Workbooks: xlsx by openpyxl, which keeps the errors of formulas, and xls and ods by calamine."""
+"""Workbooks: xlsx by openpyxl and xls by xlrd, which keep formats and the errors of formulas; others by calamine."""
 
 import datetime
+import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from robml.errors import InputError, listed, suggest
-from robml.formats.cells import proven_mark, spelling
+from robml.formats.cells import GROUPED, proven_mark, spelling
 from robml.formats.grid import Grid, Line, typed
 from robml.formats.layout import find_table
 from robml.formats.orange import resaved_orange
@@ -19,6 +22,14 @@ from robml.formats.source import check_cells
 
 Merged = tuple[int, int, int, int]  # the first row and column, and the last, from 0
 _UNCOMPUTED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
+
+
+_FORMULA_VALUE = re.compile(rb"(?:</f>|<f [^>]*/>)<v>([^<]*)</v>")
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+
+class _Percent(float):
+    """A number that its sheet shows in percent."""
 
 
 class _Sheet(NamedTuple):
@@ -33,7 +44,7 @@ def read_sheet(path: Path, kind: str, request: Request) -> RawTable:
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles, which are not read
-            sheet = _choose(_xlsx_sheets(file) if kind == "xlsx" else _calamine_sheets(file, kind), options.sheet)
+            sheet = _choose(_sheets(file, kind), options.sheet)
             rows = _filled_rows(sheet.rows())
             _spread_merged(rows, sheet.merged())
     except (InputError, KeyboardInterrupt, MemoryError):
@@ -47,7 +58,10 @@ def read_sheet(path: Path, kind: str, request: Request) -> RawTable:
     width = max(map(len, rows.values()), default=0)
     numbers = range(min(rows, default=0), max(rows, default=-1) + 1) if request.keep_rows else rows
     lines = [
-        Line(number + 1, [_cell(value, mark) for value in row] + [""] * (width - len(row)))
+        Line(
+            number + 1,
+            [_cell(value, mark, is_later=request.expected is not None) for value in row] + [""] * (width - len(row)),
+        )
         for number in numbers
         if number >= options.skip_rows
         for row in [rows.get(number, [])]
@@ -56,12 +70,31 @@ def read_sheet(path: Path, kind: str, request: Request) -> RawTable:
     return typed(resaved_orange(grid) or find_table(grid, request), request)
 
 
-def _cell(value: Any, mark: str) -> str:
+def _cell(value: Any, mark: str, is_later: bool) -> str:
+    if isinstance(value, _Percent):
+        return _cell(float(Decimal(repr(float(value))).scaleb(2)), mark, is_later) + "%"
     if isinstance(value, float):
-        return spelling(value).replace(".", mark)
+        cell = spelling(value).replace(".", mark)
+        # With one more digit, a schema cannot take the mark for that of thousands.
+        return cell + "0" if is_later and GROUPED.fullmatch(cell) else cell
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())
     return "" if value is None else str(value).strip()
+
+
+def _shown(value: Any, number_format: str) -> Any:
+    return _Percent(value) if "%" in re.sub(r'"[^"]*"|\\.', "", number_format) else value
+
+
+def _sheets(file: Any, kind: str) -> list[_Sheet]:
+    if kind == "xls":
+        return _xls_sheets(file)
+    if kind == "ods":
+        return _calamine_sheets(file, zipfile.ZipFile(file).read("content.xml"))
+    about = zipfile.ZipFile(file).read("xl/workbook.xml")
+    if b"purl.oclc.org/ooxml" in about:  # the strict dialect, in which openpyxl finds no sheet
+        return _calamine_sheets(file, b"")
+    return _xlsx_sheets(file, is_stale=bool(re.search(rb'fullCalcOnLoad="(?:1|true)"', about)))
 
 
 def _filled_rows(rows: Iterable[Sequence[Any]]) -> dict[int, list[Any]]:
@@ -88,7 +121,7 @@ def _spread_merged(rows: dict[int, list[Any]], ranges: list[Merged]) -> None:
                     rows[number][column] = rows[top][column]
 
 
-def _xlsx_sheets(file: Any) -> list[_Sheet]:
+def _xlsx_sheets(file: Any, is_stale: bool) -> list[_Sheet]:
     import openpyxl
 
     book = openpyxl.load_workbook(file, read_only=True, data_only=True)
@@ -97,29 +130,76 @@ def _xlsx_sheets(file: Any) -> list[_Sheet]:
         def merged() -> list[Merged]:
             with sheet._get_source() as source:
                 xml = source.read()
-            if found := _UNCOMPUTED.search(xml):
+            found = _UNCOMPUTED.search(xml)
+            # XlsxWriter stores 0 for every formula, and asks the next program to compute them.
+            if found or (is_stale and set(_FORMULA_VALUE.findall(xml)) == {b"0"}):
                 raise InputError(
-                    f"cell {found[1].decode()} holds a formula with no stored value; "
+                    f"{'cell ' + found[1].decode() if found else 'it'} holds a formula with no stored value; "
                     "open the workbook in a spreadsheet program and save it, so that its formulas are computed"
                 )
             names = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml)
             corners = [openpyxl.utils.range_boundaries(name.decode()) for name in names]
             return [(top - 1, left - 1, bottom - 1, right - 1) for left, top, right, bottom in corners]
 
+        def rows() -> Iterator[list[Any]]:
+            for row in sheet.iter_rows():
+                yield [_shown(c.value, c.number_format) if type(c.value) in (int, float) else c.value for c in row]
+
         sheet.reset_dimensions()  # some writers state wrong ones
-        return _Sheet(sheet.title, sheet.sheet_state == "visible", lambda: sheet.iter_rows(values_only=True), merged)
+        return _Sheet(sheet.title, sheet.sheet_state == "visible", rows, merged)
 
     return [opened(sheet) for sheet in book.worksheets]
 
 
-def _calamine_sheets(file: Any, kind: str) -> list[_Sheet]:
+def _xls_sheets(file: Any) -> list[_Sheet]:
+    import xlrd
+
+    book = xlrd.open_workbook(file_contents=file.read(), formatting_info=True, logfile=io.StringIO())
+
+    def value_of(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
+            return moment.time() if cell.value < 1 else moment
+        if cell.ctype == xlrd.XL_CELL_NUMBER:
+            return _shown(cell.value, book.format_map[book.xf_list[cell.xf_index].format_key].format_str)
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+
+    def opened(sheet: Any) -> _Sheet:
+        merged = [(top, left, bottom - 1, right - 1) for top, bottom, left, right in sheet.merged_cells]
+        return _Sheet(
+            sheet.name, not sheet.visibility, lambda: (list(map(value_of, row)) for row in sheet), lambda: merged
+        )
+
+    return list(map(opened, book.sheets()))
+
+
+def _merged_in_ods(content: bytes, title: str) -> list[Merged]:
+    """calamine does not report an ods file's merged cells."""
+    if not re.search(rb'number-rows-spanned="(?!1")', content):
+        return []
+    table = next(table for table in ElementTree.XML(content).iter(_ODS + "table") if table.get(_ODS + "name") == title)
+    ranges = []
+    top = 0
+    for row in table.iter(_ODS + "table-row"):
+        left = 0
+        for cell in row:
+            height, width = (int(cell.get(f"{_ODS}number-{side}-spanned", 1)) for side in ("rows", "columns"))
+            if height > 1:
+                ranges.append((top, left, top + height - 1, left + width - 1))
+            left += int(cell.get(_ODS + "number-columns-repeated", 1))
+        top += int(row.get(_ODS + "number-rows-repeated", 1))
+    return ranges
+
+
+def _calamine_sheets(file: Any, ods_content: bytes) -> list[_Sheet]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    if kind == "ods":
-        # calamine reads a failed formula as an empty cell.
-        if b'value-type="error"' in zipfile.ZipFile(file).read("content.xml"):
-            raise InputError("a formula in it has failed, as with #DIV/0!; correct it, or save the sheet as CSV")
-        file.seek(0)
+    # calamine reads a failed formula as an empty cell.
+    if b'value-type="error"' in ods_content:
+        raise InputError("a formula in it has failed, as with #DIV/0!; correct it, or save the sheet as CSV")
+    file.seek(0)
     book = CalamineWorkbook.from_filelike(file)
 
     def opened(about: Any) -> _Sheet:
@@ -129,7 +209,8 @@ def _calamine_sheets(file: Any, kind: str) -> list[_Sheet]:
             return sheet.to_python(skip_empty_area=False)
 
         def merged() -> list[Merged]:
-            return [(*first, *last) for first, last in book.get_sheet_by_name(about.name).merged_cell_ranges or []]
+            ranges = book.get_sheet_by_name(about.name).merged_cell_ranges or []
+            return [(*first, *last) for first, last in ranges] or _merged_in_ods(ods_content, about.name)
 
         return _Sheet(about.name, about.visible == SheetVisibleEnum.Visible, rows, merged)
 

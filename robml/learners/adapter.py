@@ -10,10 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from robml.learners.offer import offer_of, traits_of
 from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
 from robml.numerics.row_info import NO_INFO, RowInfo
 from robml.predictors.embedding import Embedding
 from robml.predictors.heads import Head
@@ -41,11 +43,19 @@ def as_given(estimator: Any, X: Any, columns: Any = None) -> Any:
 
 
 def fit_estimator(estimator: Any, X: Any, y: Any, info: RowInfo = NO_INFO, columns: Any = None) -> Any:
-    """Fit and return the estimator, with groups and times if its `fit` takes them."""
-    taken = inspect.signature(estimator.fit).parameters
-    given = {name: values for name, values in info._asdict().items() if name in taken and values is not None}
+    """Fit and return the estimator, with groups, times and weights if its `fit` takes them."""
+    given = _row_arguments(estimator, {"groups": info.groups, "times": info.times, "sample_weight": info.weights})
     estimator.fit(as_given(estimator, X, columns), y.copy(), **given)
     return estimator
+
+
+def _row_arguments(estimator: Any, known: dict[str, Array | None]) -> dict[str, Array]:
+    """What the estimator's `fit` takes of that which is known of the rows. A Pipeline passes it on to its steps."""
+    if isinstance(estimator, Pipeline):
+        steps = [(name, step) for name, step in estimator.steps if hasattr(step, "fit")]
+        return {f"{name}__{key}": value for name, step in steps for key, value in _row_arguments(step, known).items()}
+    taken = inspect.signature(estimator.fit).parameters
+    return {name: values for name, values in known.items() if name in taken and values is not None}
 
 
 def transformed(estimator: Any, X: Any, columns: Any = None) -> Array:
@@ -135,9 +145,21 @@ class Standardized:
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
         self.scaler = StandardScaler()
+        self.blocks: Blocks | None = None
 
-    def fit(self, X: Array, y: Array, groups: Array | None = None, times: Array | None = None) -> None:
-        fit_estimator(self.estimator, self.scaler.fit_transform(X), y, RowInfo(groups, times))
+    def with_blocks(self, blocks: Blocks | None) -> None:
+        self.blocks = blocks
+
+    def fit(
+        self, X: Array, y: Array, groups: Array | None = None, times: Array | None = None, sample_weight: Any = None
+    ) -> None:
+        self.scaler.fit(X)
+        if self.blocks is not None:
+            scales = self.blocks.scales(np.sqrt(self.scaler.var_))
+            self.scaler.scale_ = np.where(
+                self.blocks.roles == "number", self.scaler.scale_, np.where(scales > 0, scales, 1)
+            )
+        fit_estimator(self.estimator, self.scaler.transform(X), y, RowInfo(groups, times, sample_weight))
 
     def __getattr__(self, name: str) -> Any:
         if name == "converged_":

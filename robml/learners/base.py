@@ -28,6 +28,7 @@ from robml.learners.offer import Offer, Traits
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.solvers.span import leading_directions
 from robml.numerics import Array, memory
+from robml.numerics.column_blocks import Blocks
 from robml.numerics.row_info import NO_INFO, RowInfo
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.embedding import Embedding
@@ -82,6 +83,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     # Roughly how many times a fit visits all pairs of rows; 0 if it does not.
     passes_over_pairs = 0
     traits = Traits(quotes_class_names=True)
+    _blocks: Blocks | None = None
 
     def _check_arguments(self, n_features: int) -> None:
         """Raise ValueError for a bad argument."""
@@ -187,6 +189,22 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self._path = path
         return self
 
+    def with_blocks(self, blocks: Any) -> Self:
+        """Say which columns of X are scaled together in later fits, as the levels of one category are.
+
+        Parameters
+        ----------
+        blocks : Blocks or None
+            The `blocks_` of a fitted `TableEncoder`. With None, each column is scaled alone.
+
+        Returns
+        -------
+        MetricLearner
+            This learner.
+        """
+        self._blocks = blocks
+        return self
+
     def _forget(self) -> None:
         for stale in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, stale)
@@ -207,7 +225,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         if slow := self.slowness(*X.shape):
             warnings.warn(slow, stacklevel=3)
         names = getattr(self, "feature_names_in_", None)
-        sample = prepare(X, classes, codes, self.standardize, self._keeps_constant_columns(), names, target)
+        sample = prepare(
+            X, classes, codes, self.standardize, self._keeps_constant_columns(), names, target, self._blocks
+        )
         return self._fit_sample(X, replace(sample, info=info.take(sample.rows)))
 
     def _fit_tuples(self, items: Array, tuples: Tuples) -> Self:
@@ -216,7 +236,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.n_features_in_ = items.shape[1]
         refuse_identical(items)
         self.check_setup(*items.shape)
-        sample = prepare_items(items, self.standardize, self._keeps_constant_columns())
+        sample = prepare_items(items, self.standardize, self._keeps_constant_columns(), self._blocks)
         return self._fit_sample(items, replace(sample, tuples=tuples))
 
     def _fit_sample(self, X: Array, sample: Sample) -> Self:

@@ -177,14 +177,16 @@ class NetMetric(ClassifierMixin, MetricLearner):
         return replace(found, objective=loss(found.point, clip=True, smoothing=0.0)[0])
 
     def _least_structural_risk(self, loss: NetworkLoss) -> Solution:
-        sizes = {"rows": len(loss.X), "radius": float(np.linalg.norm(loss.X, axis=1).max()), "slope": loss.slope}
+        # As in the certificate `two_layer`: a centre anywhere in the ball, and σ_max(M)², which is at most 1.
+        sizes = {"rows": len(loss.X), "radius": 2 * float(np.linalg.norm(loss.X, axis=1).max()), "slope": loss.slope}
 
         def penalty(d: float) -> float:
-            return (self.srm_weight or 1.0) * two_layer(**sizes, complexity=d, odd=True, fitted=True).gap  # type: ignore[arg-type]
+            return (self.srm_weight or 1.0) * two_layer(**sizes, complexity=min(d, 1.0), odd=True, fitted=True).gap  # type: ignore[arg-type]
 
         def solve(cap: int) -> tuple[Solution, float, bool]:
             fit = self._descend(loss, cap)
-            return fit, _complexity(loss.unpack(fit.point)[0]), False
+            L = loss.unpack(fit.point)[0]
+            return fit, float(np.linalg.norm(L, 2)) ** 4, _complexity(L) < 0.99 * cap
 
         return least_structural_risk(solve, penalty, loss.n_components)[0]
 

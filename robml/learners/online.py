@@ -13,6 +13,7 @@ from robml.learners.inputs.arguments import check_number, check_seed, generator
 from robml.learners.inputs.sample import Sample, column_scales, refuse_bad_labels, refuse_other_input, varying_columns
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
+from robml.numerics.seeds import rng_for
 
 SCALING_ROWS = 10
 
@@ -103,7 +104,9 @@ class OnlineMetric(MetricLearner):
         X = np.zeros((len(sample.X), self.n_features_in_))
         X[:, sample.columns] = sample.X * sample.scale
         labels = self.classes_[sample.class_codes][sample.labels]
-        order = generator(self.random_state).permutation(len(X))
+        # The rows arrive sorted, and one fixed shuffle of sorted rows is no i.i.d. stream. So they seed it too.
+        content = np.round(sample.X[:50] / column_scales(sample.X), 3) + 0.0
+        order = rng_for(generator(self.random_state).integers(2**62), content).permutation(len(X))
         # A short table cannot spare ten rows.
         self._learn(X[order], labels[order].tolist(), min(SCALING_ROWS, max(2, len(X) // 5)))
         self._waiting = []

@@ -97,7 +97,7 @@ class ScalableLearner(MetricLearner):
             "info": info,
         }
         with single_threaded_blas():
-            stream = Stream.of(X, self.standardize, rng, **about)
+            stream = Stream.of(X, self.standardize, rng, self._blocks, **about)
             solution = self._solve_stream(stream, rng)
         self.mean_ = stream.mean
         self.scale_ = np.divide(1.0, stream.inverse_scale, out=np.ones(X.shape[1]), where=stream.inverse_scale > 0)

@@ -9,14 +9,19 @@ import numpy as np
 
 from robml.datasets.encoder import Encoder
 from robml.datasets.kinds import KINDS
+from robml.datasets.kinds.base import Words
 from robml.datasets.labels import with_labels
 from robml.datasets.schema import UNKNOWN_CLASS, TableSchema
 from robml.errors import InputError, listed, naming
 from robml.formats import read_chunks, read_raw
+from robml.formats.cells import same_name
 from robml.formats.options import NameOrPosition, TableOptions
 from robml.formats.raw import RawTable, Text
+from robml.notices import Code, Notice
 from robml.numerics import Array
+from robml.numerics.row_info import take
 
+ENCODED_ENTRIES = 1 << 22
 FAR = 3.0  # standard deviations beyond the training rows' range
 
 
@@ -46,6 +51,8 @@ class Chunk(NamedTuple):
     y: Array | None  # NaN where a row has no label
     ids: dict[str, Text]
     table: RawTable
+    cells: Array | None = None  # before the encoding
+    words: Words | None = None
 
 
 @dataclass
@@ -58,20 +65,30 @@ class Oddities:
     far: Counter[str] = field(default_factory=Counter)
     new_classes: Counter[str] = field(default_factory=Counter)
     layout: list[str] = field(default_factory=list)
+    unlike: dict[str, Counter[str]] = field(default_factory=dict)  # by what the cells hold, other than a category
+    lacking: set[str] = field(default_factory=set)
+    respelt: dict[str, str] = field(default_factory=dict)  # the class that each label was taken for
+    label_error: str = ""  # why the labels cannot be used
 
     def notes(self) -> list[str]:
         notes = list(self.layout)
+        if self.label_error:
+            notes.append(f"the labels are not used: {self.label_error}")
         if self.missing:
             notes.append(f"{self.missing.total()} missing cells are filled as in training: {_counted(self.missing)}")
         if self.unseen:
+            notes.append(f"{self.unseen.total()} cells hold an unseen category: {_counted(self.unseen)}")
+        notes += [f"{counts.total()} cells hold {what}: {_counted(counts)}" for what, counts in self.unlike.items()]
+        if self.respelt:
             notes.append(
-                f"{self.unseen.total()} cells hold an unseen category, and count as none of the known ones: "
-                + _counted(self.unseen)
+                "labels are matched: " + listed(f"{cell!r} with {name!r}" for cell, name in self.respelt.items())
             )
         return notes
 
     def warnings(self) -> list[str]:
         warnings = []
+        if self.lacking:
+            warnings.append(str(Notice(Code.LACKING_COLUMN, {"items": sorted(self.lacking)})))
         if self.far:
             warnings.append(
                 f"values lie far outside the training rows in {_counted(self.far)}; check the units. "
@@ -96,35 +113,57 @@ def apply_schema(
     findings: Oddities,
     also_text: list[NameOrPosition] | None = None,
 ) -> Iterator[Chunk]:
-    for key in ("features", "drop", "categorical", "group", "time", "test"):
+    for key in ("features", "drop", "categorical", "text", "dates", "group", "time", "test"):
         if getattr(options, key):
             raise InputError(f"`{key}` has no meaning here: the model fixes how each column is read")
     request = schema.request(options, also_text)
-    names = np.array(schema.columns, dtype=object)
     with naming(options.path):
         for table in read_chunks(request) if options.labels is None else [with_labels(read_raw(request), options)]:
-            X = schema.read_features(table, options)
-            try:
-                labels = schema.read_labels(table, options) if schema.label.name else None
-            except InputError as error:
-                labels = None
-                findings.layout = [*table.notes, f"the labels are not used: {error}"]
-            findings.n_rows += len(X)
+            words: Words = {}
+            cells = schema.read_features(table, options, words, findings.lacking)
+            y = _read_labels(table, options, schema, findings)
             findings.layout = findings.layout or table.notes
-            for counts, found in (
-                (findings.missing, np.isnan(X)),
-                (findings.far, (extent.low > X) | (extent.high < X)),
-            ):
-                sums = found.sum(axis=0)
-                counts.update(dict(zip(names[sums > 0], sums[sums > 0].tolist(), strict=True)))
-            for j, block in encoder.blocks.items():
-                if count := block.count_unseen(X[:, j]):
-                    findings.unseen[names[j]] += count
-            if labels and schema.label.levels:
-                findings.new_classes.update(labels[1].take(labels[0] == UNKNOWN_CLASS).strings())
-            yield Chunk(
-                X=encoder.transform(X), y=labels[0] if labels else None, ids=schema.read_ids(table), table=table
-            )
+            _count_oddities(cells, schema, encoder, extent, findings)
+            # Encoded rows can be far wider than their cells.
+            step = max(1, ENCODED_ENTRIES // len(encoder.names))
+            for start in range(0, len(cells), step):
+                rows = slice(start, start + step)
+                part = table if len(cells) <= step else table.take(rows)
+                X = encoder.transform(cells[rows], words)
+                findings.n_rows += len(X)
+                yield Chunk(X=X, y=take(y, rows), ids=schema.read_ids(part), table=part, cells=cells[rows], words=words)
+
+
+def _read_labels(table: RawTable, options: TableOptions, schema: TableSchema, findings: Oddities) -> Array | None:
+    try:
+        labels = schema.read_labels(table, options) if schema.label.name and not findings.label_error else None
+    except InputError as error:
+        findings.label_error = str(error)
+        return None
+    if labels is None:
+        return None
+    y, text = labels
+    if schema.label.levels:
+        findings.new_classes.update(text.take(y == UNKNOWN_CLASS).strings())
+        for cell in text.levels:
+            place = schema.label.vocabulary.place(cell)
+            if place is not None and same_name(cell) != same_name(schema.label.levels[place]):
+                findings.respelt[cell] = schema.label.levels[place]
+    return y
+
+
+def _count_oddities(cells: Array, schema: TableSchema, encoder: Encoder, extent: Extent, findings: Oddities) -> None:
+    names = schema.columns
+    for counts, found in (
+        (findings.missing, np.isnan(cells)),
+        (findings.far, (extent.low > cells) | (extent.high < cells)),
+    ):
+        sums = found.sum(axis=0)
+        counts.update({names[j]: int(sums[j]) for j in np.flatnonzero(sums) if names[j] not in findings.lacking})
+    for j, block in encoder.blocks.items():
+        if count := block.count_unlike(cells[:, j]):
+            counts = findings.unlike.setdefault(block.unlike, Counter()) if block.unlike else findings.unseen
+            counts[names[j]] += count
 
 
 Findings = Oddities  # its released name

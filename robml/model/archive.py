@@ -28,7 +28,7 @@ from robml.model.migration import STEPS
 from robml.notices import Notice, Notices
 from robml.numerics import Array
 from robml.numerics.memory import require_memory
-from robml.ownership import MARK, check_output, replacing
+from robml.ownership import MARK, check_output, refuse_foreign, replacing
 from robml.predictors.embedding import Embedding
 from robml.predictors.feature_maps import FeatureMap, KernelMap
 from robml.predictors.predictor import Predictor
@@ -37,6 +37,7 @@ from robml.rows import BoundRow
 
 FORMAT = 2
 INDEX = "model.json"
+SIGNATURE = b"PK"
 MAX_INDEX_BYTES = 200_000_000
 # A file names each class, so one that is renamed, or loses a field, needs a step in `migration.py`.
 _STORED = (
@@ -55,7 +56,9 @@ def write_archive(fields: dict[str, Any], path: Path, force: bool = False) -> No
     check_output(path, [])
     arrays: dict[int, tuple[str, Array]] = {}
     tree = {"$": "Model"} | {name: _flatten(value, arrays) for name, value in fields.items()}
-    with replacing(path, force=force) as draft, draft.open("wb") as file:
+    if not force:
+        refuse_foreign(path, start=SIGNATURE)
+    with replacing(path, force=True) as draft, draft.open("wb") as file:
         with zipfile.ZipFile(file, "w") as archive:
             checksums = {}
             for name, array in arrays.values():

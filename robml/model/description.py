@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from robml.datasets.kinds import KINDS
+from robml.datasets.describe import feature_lines
 from robml.datasets.schema import TableSchema
 from robml.errors import listed
 from robml.evaluation.scores import SCORES
@@ -12,7 +12,6 @@ from robml.notices import Code
 from robml.rows import as_columns
 from robml.text import one_line
 
-MAX_COLUMNS = 60
 TOP_COLUMNS = 8
 # The bounds on the model's own error, the most fitting first, with what each is about and what it takes for i.i.d.
 _CLAIMS = {
@@ -147,8 +146,5 @@ def describe_model(schema: TableSchema, assessment: Assessment) -> list[str]:
     if schema.ids:
         lines.append("passed through: " + listed(feature.name for feature in schema.ids))
     lines.append("features:")
-    for feature in schema.features[:MAX_COLUMNS]:
-        lines.append(f"  {feature.name:<24}  {KINDS[feature.kind].describe(feature)}")
-    if len(schema.features) > MAX_COLUMNS:
-        lines.append(f"  and {len(schema.features) - MAX_COLUMNS} more")
+    lines += feature_lines(schema)
     return [*map(one_line, lines), *summary(assessment)]

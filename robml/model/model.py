@@ -133,9 +133,7 @@ class Model:
 
     def _read(self, table: Any, keys: dict[str, Any]) -> Iterator[Chunk]:
         findings = Oddities()
-        yield from self.chunks(
-            table_options({"path": np.array(table) if isinstance(table, list) else table, **keys}), findings
-        )
+        yield from self.chunks(table_options({"path": table, **keys}), findings)
         for text in findings.notes() + findings.warnings():
             warnings.warn(text, stacklevel=4)
 

@@ -1,6 +1,7 @@
 """The decorators behind every compiled kernel."""
 
 import contextlib
+import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -21,14 +22,27 @@ def compiled(function: Function) -> Function:
         kernel = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return cast(Function, numba.njit(**_OPTIONS)(function))
-    save = kernel._cache.save_overload
+    if not hasattr(kernel, "_cache"):
+        return function  # NUMBA_DISABLE_JIT is set
+    cache = kernel._cache
+    load = cache.load_overload
+    save = cache.save_overload
+
+    # A damaged cache or a full disk costs a compilation, and must not cost a fit.
+    def load_if_possible(*arguments: Any) -> Any:
+        try:
+            return load(*arguments)
+        except (EOFError, pickle.UnpicklingError):
+            with contextlib.suppress(OSError):
+                cache.flush()
+            return None
 
     def save_if_possible(*arguments: Any) -> None:
-        # A full disk costs the next process a compilation, and must not cost this one its fit.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
             save(*arguments)
 
-    kernel._cache.save_overload = save_if_possible
+    cache.load_overload = load_if_possible
+    cache.save_overload = save_if_possible
     return cast(Function, kernel)
 
 

@@ -3,10 +3,11 @@
 Blocks are fixed and are combined in order, so a result never depends on the number of threads.
 """
 
+import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
@@ -31,50 +32,72 @@ class _Limit:
 
 
 @cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _libraries(per_thread: bool) -> list[Any]:
+    """The BLAS libraries whose limit holds for the thread that sets it, as under OpenMP and MKL; or the others."""
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [
+        lib
+        for lib in found
+        if (lib.internal_api == "mkl" or lib.info().get("threading_layer") == "openmp") == per_thread
+    ]
 
 
-def _set_threads(counts: Sequence[int]) -> None:
-    """threadpoolctl lets only the thread that lowered a limit raise it again, so one thread makes every change."""
+def _counts(per_thread: bool) -> tuple[int, ...]:
+    return tuple(library.num_threads or 1 for library in _libraries(per_thread))
 
-    def change() -> None:
-        for library, count in zip(_libraries(), counts, strict=True):
+
+def _set_threads(per_thread: bool, counts: Iterable[int] = itertools.repeat(1)) -> None:
+    for library, count in zip(_libraries(per_thread), counts, strict=False):
+        if library.num_threads != count:
             library.set_num_threads(count)
-
-    _keeper(os.getpid()).submit(change).result()
-
-
-@cache
-def _keeper(process: int) -> ThreadPoolExecutor:
-    """One for each process, as a fork leaves its parent's threads behind."""
-    return ThreadPoolExecutor(1, "robml-blas")
+            # From version 3.8, threadpoolctl would ignore all other threads for as long as this one lives.
+            getattr(library, "clear_controlling_thread", bool)()
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the number that it was allowed before."""
+    own = _counts(per_thread=True)
     with _Limit.lock:
         if _Limit.users == 0:
-            _Limit.before = tuple(library.num_threads or 1 for library in _libraries())
-            allowed = min(_Limit.before, default=0) or os.cpu_count() or 1
-            _Limit.threads = int(os.environ.get(THREADS_VARIABLE) or allowed)
-            if max(_Limit.before, default=1) > 1:
-                _set_threads([1] * len(_Limit.before))
+            _Limit.before = _counts(per_thread=False)
+            allowed = min(_Limit.before + own, default=0) or _cores()
+            _Limit.threads = int(os.environ.get(THREADS_VARIABLE) or (min(allowed, _cores()) if allowed > 1 else 1))
+            _set_threads(per_thread=False)
         _Limit.users += 1
+    _set_threads(per_thread=True)
     try:
         yield _Limit.threads
     finally:
+        _set_threads(per_thread=True, counts=own)
         with _Limit.lock:
             _Limit.users -= 1
-            if _Limit.users == 0 and max(_Limit.before, default=1) > 1:
-                _set_threads(_Limit.before)
+            if _Limit.users == 0:
+                _set_threads(per_thread=False, counts=_Limit.before)
+
+
+@cache
+def _cores() -> int:
+    """The cores that this process may use, within its cgroup's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def _submit(work: Callable[[Item], Result], item: Item, threads: int) -> Future[Result]:
+    try:
+        return _pool(os.getpid(), threads).submit(work, item)
+    except RuntimeError:
+        # Python starts no work in a pool once the main thread has ended.
+        done: Future[Result] = Future()
+        done.set_result(work(item))
+        return done
 
 
 @cache
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     """Kept between calls, as starting its threads would be a tenth of a minibatch step."""
-    return ThreadPoolExecutor(threads, POOL_NAME)
+    return ThreadPoolExecutor(threads, POOL_NAME, _set_threads, (True,))
 
 
 def map_in_order(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -90,7 +113,7 @@ def map_in_order(work: Callable[[Item], Result], items: Sequence[Item]) -> Itera
         running: deque[Future[Result]] = deque()
         try:
             for item in items:
-                running.append(_pool(os.getpid(), threads).submit(work, item))
+                running.append(_submit(work, item, threads))
                 if len(running) > 2 * threads:
                     yield running.popleft().result()
             while running:

@@ -192,7 +192,7 @@ SCRIPTS = {
     "metric-learn without stable_cumsum, imported late": """
 from sklearn.utils import extmath
 vars(extmath).pop("stable_cumsum", None)
-import robml.fitting.classes, sys
+import robml.learners.peers, sys
 assert "metric_learn" not in sys.modules
 import metric_learn
 from sklearn.datasets import load_iris
@@ -215,6 +215,38 @@ for step in (first.__enter__, second.__enter__, lambda: first.__exit__(*nothing)
     thread.join()
     assert step != second.__enter__ or counts() == {1}
 assert counts() == before
+""",
+    "a fit leaves threadpool_limits working on BLAS": """
+import threadpoolctl, robml
+from sklearn.datasets import load_wine
+robml.NCA().fit(*load_wine(return_X_y=True))
+with threadpoolctl.threadpool_limits(1):
+    assert {info["num_threads"] for info in threadpoolctl.threadpool_info()} == {1}
+""",
+    "work on BLAS goes on in a thread that outlives the main one": """
+import os, threading
+from robml.numerics.threads import map_in_order
+def late():
+    threading.main_thread().join()
+    try:
+        os._exit(list(map_in_order(abs, [-1, -2, -3])) != [1, 2, 3])
+    finally:
+        os._exit(1)
+threading.Thread(target=late).start()
+""",
+    "a kernel runs without numba's compiler": """
+import os
+os.environ["NUMBA_DISABLE_JIT"] = "1"
+from robml.numerics.blocks import squared_distances, np
+assert squared_distances(np.eye(2), np.eye(2), np.ones(2), np.ones(2))[0, 1] == 2
+""",
+    "a kernel runs though its cache was emptied": """
+import os, pathlib, subprocess, sys
+use = "from robml.numerics.blocks import *; assert all_squared_distances(np.eye(2))[0, 1] == 2"
+subprocess.run([sys.executable, "-c", use], check=True)
+(index,) = pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi")
+index.write_bytes(b"")
+exec(use)
 """,
     "a kernel runs though its cache cannot be saved": """
 import resource

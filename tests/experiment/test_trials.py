@@ -23,7 +23,7 @@ def trial(method, change=None, **keys):
     shared, task = plan.setup().shared, next(plan.tasks())
     parts = shared.parts(task.arguments[0])
     if change:
-        shared._last = task.arguments[0], change(parts)
+        shared._last = change(parts)
     record = task.function(shared, *task.arguments)
     return (
         record["results"][0],

@@ -5,7 +5,6 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
-import scipy.stats
 from support import IRIS, WINE, blobs
 
 import robml
@@ -102,10 +101,9 @@ def test_the_online_learner_follows_its_rule_and_its_mistake_bound(noise):
             longest=learner.longest_, complexity=2.25, threshold=1.2, total_loss=total
         ).number
     )
-    # The limit q solves kl(mistakes/300 ‖ q) = ln(1/δ)/300.
-    share, limit = mistakes / 300, learner.bound_.value
-    assert limit > share
-    assert scipy.stats.entropy([share, 1 - share], [limit, 1 - limit]) == pytest.approx(np.log(20) / 300)
+    # At the limit, the mean wealth of the four bets has just reached 1/δ.
+    bets, limit = np.array([0.25, 0.5, 1, 2]), learner.bound_.value
+    assert np.mean(np.exp(-bets * mistakes) * (1 - limit * (1 - np.exp(-bets))) ** -300) == pytest.approx(20)
 
 
 def test_how_a_stream_is_cut_changes_nothing_and_memory_is_constant():

@@ -83,7 +83,9 @@ FORMS = {
     "orange, saved again": lines("Trees", "", HEAD, "c,c,c,d", ",,,class", *BODY).replace(",", ";"),
     "orange with an empty line": lines(HEAD, "c,c,c,d", "", ",,,class", *BODY).replace(",", "\t"),
     "orange in a sheet": sheet([ROWS[0], list("cccd"), [None, None, None, "class"], *ROWS[1:]]),
-    "keel": ARFF.replace("numeric", "real [0.0, 9.0]").replace("@data", "@inputs height\n@outputs tree\n@data")
+    "keel": ARFF.replace("numeric", "real [0.0, 9.0]").replace(
+        "@data", "@inputs height, girth, shade\n@outputs tree\n@data"
+    )
     + lines(*BODY),
     "sparse arff": ARFF
     + lines(
@@ -207,7 +209,7 @@ def test_tabs_beside_labels_with_spaces(read):
 
 def test_mixed_codes_are_text(read):
     table = read(with_column([f"NW/{i}" if i % 5 == 0 else str(3100 + i % 17) for i in range(24)]).to_csv(index=False))
-    assert "mixes numbers and codes" in " ".join(table.notices.notes)
+    assert "mixes numbers and codes" in " ".join(table.notes)
 
 
 def test_a_declared_value_is_not_missing(read):
@@ -234,14 +236,14 @@ def test_merged_labels_hold_for_their_rows_and_a_sheet_may_be_named_like_a_numbe
 
 def test_thousands_in_a_semicolon_file_are_pointed_out(read):
     content = lines("size;y", *(f"{('1.234', '992', '2.500')[i % 3]};{'ab'[i % 2]}" for i in range(24)))
-    assert "`decimal" in read(content).notices.warnings[0]
+    assert "`decimal" in read(content).warnings[0]
     assert read(content, decimal=",").X["size"].max() == 2500
 
 
 def test_warnings_of_one_kind_are_one_line(read):
     rng = np.random.default_rng(0)
     genes = pd.DataFrame(rng.random((30, 40)) + 1000 * np.eye(30, 40)).add_prefix("g").assign(y=["a", "b"] * 15)
-    (warning,) = read(genes.to_csv(index=False)).notices.warnings
+    (warning,) = read(genes.to_csv(index=False)).warnings
     assert "and 26 more" in warning
 
 

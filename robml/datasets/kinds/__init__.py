@@ -2,10 +2,16 @@
 
 from robml.datasets.kinds.base import Kind
 from robml.datasets.kinds.category import Category
+from robml.datasets.kinds.date import Date
+from robml.datasets.kinds.duration import Duration
+from robml.datasets.kinds.free_text import FreeText
 from robml.datasets.kinds.number import Number
 
 # A column of text is offered to each kind, the last one first. Category takes whatever is left.
 KINDS: dict[str, type[Kind]] = {
     "category": Category,
+    "text": FreeText,
     "number": Number,
+    "duration": Duration,
+    "date": Date,
 }

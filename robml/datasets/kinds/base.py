@@ -1,19 +1,24 @@
 """What a kind of column is given, and what it does."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from robml.errors import InputError
-from robml.formats.cells import SPREADSHEET_ERROR
+from robml.formats.cells import SPREADSHEET_ERROR, Vocabulary
 from robml.formats.grid import missing_cells
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Text
 from robml.notices import Notices
 from robml.numerics import Array
+from robml.numerics.row_info import NO_INFO, RowInfo
+
+MIN_ROWS_FOR_IDS = 10
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|index)|row[ _.]?(number|no|name)s?|unnamed: 0)|.*[a-z]I[dD]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +29,45 @@ class Feature:
     position: int
     kind: str = "number"  # its key in KINDS
     levels: list[str] | None = None  # of a category
+    literal: bool = False  # the format told text from a missing cell, so NA can be a level
+    optional: bool = False  # a later table may lack it, as format 1 left such a column out
+    python_type: str = ""  # of a label that was no number, in the words of pandas' `infer_dtype`
+    # Of a number:
     decimal: str = "."
-    unit: str = ""  # a currency or percent sign that the whole column shares
-    literal: bool = False  # the format declared its categories, so NA can be one
+    unit: str = ""  # that the whole column shares
+    vector: str = ""  # the column of vectors of which it is a component
+    delimiter: str = ""  # of the first table, if that proved its decimal mark
+    largest: float | None = None  # magnitude
+    is_whole: bool = False
+    has_gaps: bool = False
+    # Of a date:
+    order: str = ""  # of day, month and year, such as "dmy", if the first table showed one
+    time_format: str | None = None
+    strays: list[str] = field(default_factory=list)  # words among the dates, which are read as missing
+    # Of text:
+    n_outputs: int = 0
+    is_hashed: bool = False  # and not cut by SVD, so that no n-gram is lost
+
+    @property
+    def column(self) -> str:
+        """The name of the table's own column."""
+        return self.vector or self.name
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.levels or [])
+
+
+# The text behind each number that a column of text is read as.
+Words = dict[float, str]
+
+
+class Cells(NamedTuple):
+    """One feature's cells in the training rows, with what else is known of those rows."""
+
+    values: Array  # as read; for a kind that `reads_words`, the strings
+    y: Array | None = None  # class codes, or a numeric target
+    info: RowInfo = NO_INFO
 
 
 def blank_cells(options: TableOptions, literal: bool) -> frozenset[str]:
@@ -45,6 +86,11 @@ class Column:
     options: TableOptions
     literal: bool = False
     notices: Notices = field(default_factory=Notices)
+    words: Words = field(default_factory=dict)
+    is_stated: bool = False  # the user named its kind
+    is_later: bool = False  # it is read by another table's schema
+    of_items: bool = False  # its rows are the items of tuples
+    known: Container[str] = ()  # in a later table, the spellings of a missing cell that were levels in the first
 
     @property
     def name(self) -> str:
@@ -52,11 +98,15 @@ class Column:
 
     @cached_property
     def blanks(self) -> frozenset[str]:
+        if self.is_later and self.literal:
+            return frozenset(cell for cell in missing_cells(self.options) if cell not in self.known)
         return blank_cells(self.options, self.literal)
 
     @cached_property
     def text(self) -> Text:
         """The cells. A spreadsheet's error among them is refused."""
+        if self.position in self.table.unreadable:
+            raise InputError(f"column {self.name!r} {self.table.unreadable[self.position]}; list it under `drop`")
         text = self.table.text(self.position)
         excused = missing_cells(self.options).union(self.options.not_missing)
         for level in text.levels:
@@ -72,6 +122,12 @@ class Column:
         """How often each cell occurs, without the missing ones."""
         counts = zip(self.text.levels, self.text.counts().tolist(), strict=True)
         return {cell: count for cell, count in counts if cell not in self.blanks}
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether nearly every row has a cell of its own."""
+        n_present = sum(self.counts.values())
+        return n_present >= MIN_ROWS_FOR_IDS and len(self.counts) >= 0.95 * n_present
 
     def feature(self, **facts: Any) -> Feature:
         return Feature(name=self.name, position=self.position, **facts)
@@ -94,6 +150,8 @@ class Kind:
     """
 
     reads_numbers: ClassVar[bool] = False  # whether a format may parse the cells itself, and lose their spelling
+    reads_words: ClassVar[bool] = False  # whether it is fitted on, and encodes, the cells' text
+    unlike: ClassVar[str] = ""  # what `count_unlike` counts, if not unseen categories
     is_ordered: ClassVar[bool] = False  # whether a value can lie far outside the training rows
 
     @classmethod
@@ -107,8 +165,8 @@ class Kind:
         raise NotImplementedError
 
     @classmethod
-    def fit(cls, feature: Feature, values: Array) -> "Kind | None":
-        """The block for the training rows' values. None passes the value on, with gaps filled by the median."""
+    def fit(cls, feature: Feature, sample: Cells) -> "Kind | None":
+        """The block for the training rows. None passes the value on, with gaps filled by the median."""
         return None
 
     @classmethod
@@ -128,6 +186,14 @@ class Kind:
         """The block of outputs, with one row for each value."""
         raise NotImplementedError
 
-    def count_unseen(self, values: Array) -> int:
-        """How many of the values no output stands for."""
+    def encode_training(self, sample: Cells) -> Array | None:
+        """The block for the training rows, if it differs: no row's output may depend on its own label."""
+        return None
+
+    def parts(self, feature: Feature) -> list[tuple[str, int]]:
+        """The role and the width of each run of outputs that is scaled together; see `Blocks`."""
+        return [("indicator", len(self.names(feature)))]
+
+    def count_unlike(self, values: Array) -> int:
+        """How many of the values are unlike all training rows, in the way that `unlike` says."""
         return 0

@@ -184,7 +184,7 @@ class AutoMetric(ScalableLearner):
             self.choice_ = "nca"
             self.parts_ = {"nca": 1.0}
             return minibatch_start(stream, self.n_components, self.normalize_, rng)
-        sample = prepare(X, classes, codes, True, False, getattr(self, "feature_names_in_", None), target)
+        sample = prepare(X, classes, codes, True, False, getattr(self, "feature_names_in_", None), target, self._blocks)
         L = self._solve(replace(sample, info=stream.info.take(rows[sample.rows]))).point
         self._folds = []  # they stand for the sample, not for the refined map
         return self._in_all_columns(L, sample)

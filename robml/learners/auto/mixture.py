@@ -76,7 +76,8 @@ class Ingredients:
         if L is None or not 1 < len(kept := np.flatnonzero(L.any(axis=0))) <= 0.75 * L.shape[1]:
             return None
         narrow = Ingredients(
-            replace(self.sample, X=self.sample.X[:, kept], columns=self.sample.columns[kept]), self.failures
+            replace(self.sample, X=self.sample.X[:, kept], columns=self.sample.columns[kept], blocks=None),
+            self.failures,
         )
         narrow._maps["sparse"] = L[:, kept]
         return kept, narrow

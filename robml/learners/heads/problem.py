@@ -12,6 +12,7 @@ from robml.evaluation.splitters import inner_folds
 from robml.learners.adapter import embedding_of, fit_estimator
 from robml.learners.offer import Fold, offer_of
 from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
 from robml.numerics.ordering import by_first_appearance, canonical_order
 from robml.numerics.row_info import NO_INFO, RowInfo
 from robml.predictors.embedding import Embedding
@@ -33,11 +34,14 @@ class Training:
     labels: Array  # y as the learner is given it
     info: RowInfo = NO_INFO
     columns: Any = None  # their names
+    blocks: Blocks | None = None
 
     def take(self, rows: Array) -> "Training":
         return replace(self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows], info=self.info.take(rows))
 
     def fit(self, estimator: Any) -> Any:
+        if hasattr(estimator, "with_blocks"):
+            estimator.with_blocks(self.blocks)
         return fit_estimator(estimator, self.X, self.labels, self.info, self.columns)
 
     def embedding(self, fitted: Any) -> Embedding:

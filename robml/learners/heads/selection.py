@@ -51,7 +51,7 @@ def _fit_auto(problem: HeadProblem) -> Head:
         return fit_knn(problem)
     contenders = [_kernel_contender(problem, problem.points)]
     if problem.folds and _can_widen(problem):
-        wide = _widening(problem.X, problem.embed)(problem.X)
+        wide = _widening(problem, problem.embed)(problem.X)
         contenders.append(_kernel_contender(problem, wide)._replace(is_wide=True))
     # On a short table the kernel head is nearly always the better, and so few rows cannot tell when it is not.
     if len(problem.y) > LONG_ROWS:
@@ -82,7 +82,7 @@ def _best(problem: HeadProblem, contenders: list[Contender]) -> Head:
     if problem.folds:
         best, calibration = _judged(problem, contenders)
     if best.is_wide:
-        widening = _widening(problem.X, problem.embed)
+        widening = _widening(problem, problem.embed)
         head = WideKernelHead(**vars(best.make(widening(problem.X), problem.order)), widening=widening)
     else:
         head = best.make(problem.points, problem.order)
@@ -97,7 +97,7 @@ def _judged(problem: HeadProblem, contenders: list[Contender]) -> tuple[Contende
     for fold in problem.folds:
         Z = fold.embed(problem.X)
         for contender, parts in zip(contenders, outputs, strict=True):
-            points = _widening(problem.X, fold.embed)(problem.X) if contender.is_wide else Z
+            points = _widening(problem, fold.embed)(problem.X) if contender.is_wide else Z
             parts.append(contender.make(points, fold.train).outputs(points[fold.held]))
     held = np.concatenate([fold.held for fold in problem.folds])
     calibrations = []
@@ -118,8 +118,14 @@ def _can_widen(problem: HeadProblem) -> bool:
     return is_plain and len(problem.y) <= LONG_ROWS and problem.X.size <= MAX_WIDENED_ENTRIES
 
 
-def _widening(X: Array, embed: Any) -> Widening:
+def _widening(problem: HeadProblem, embed: Any) -> Widening:
+    X = problem.X
     mean = (X / len(X)).sum(axis=0, dtype=np.float64)
     varying = varying_columns(X)
-    spread = np.sqrt(embed(X).var(axis=0).sum() / max(varying.sum(), 1))
-    return Widening(embedding=embed, mean=mean, scale=varying * spread / column_scales(X - mean))
+    scales = column_scales(X - mean)
+    n_blocks = varying.sum()
+    if problem.blocks is not None:
+        scales = np.where(varying, problem.blocks.scales(scales * varying), 1.0)
+        n_blocks = len(np.unique(problem.blocks.ids[varying]))
+    spread = np.sqrt(embed(X).var(axis=0).sum() / max(n_blocks, 1))
+    return Widening(embedding=embed, mean=mean, scale=varying * spread / scales)

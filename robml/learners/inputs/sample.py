@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from robml.errors import listed
 from robml.learners.losses.tuple_loss import Tuples
 from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
 from robml.numerics.ordering import canonical_order
 from robml.numerics.outliers import OUTLIER_RANGES, OutlierWarning, far_values
 from robml.numerics.row_info import NO_INFO, RowInfo, take
@@ -36,6 +37,7 @@ class Sample:
     scale: Array  # of the used columns
     target: Array | None = None  # a numeric target, standardised; `labels` then number its quantiles
     info: RowInfo = NO_INFO
+    blocks: Blocks | None = None  # of the used columns
     tuples: Tuples | None = None  # if so, the rows are their items, and `labels` say nothing
 
     def take(self, rows: Array) -> "Sample":
@@ -172,11 +174,12 @@ def prepare(
     keep_constant: bool,
     names: Array | None,
     target: Array | None = None,
+    blocks: Blocks | None = None,
 ) -> Sample:
     varying = varying_columns(X)
     keys = X if varying.all() else X[:, varying]
     order = canonical_order(keys if target is None else np.column_stack([keys, target]), codes)
-    used, columns, mean, scale = _scaled(X[order.rows], varying, standardize, keep_constant, names)
+    used, columns, mean, scale = _scaled(X[order.rows], varying, standardize, keep_constant, names, blocks)
     return Sample(
         X=used,
         labels=order.labels,
@@ -188,12 +191,13 @@ def prepare(
         mean=mean,
         scale=scale,
         target=None if target is None else standardized(target[order.rows]),
+        blocks=blocks and blocks.take(columns),
     )
 
 
-def prepare_items(items: Array, standardize: bool, keep_constant: bool) -> Sample:
+def prepare_items(items: Array, standardize: bool, keep_constant: bool, blocks: Blocks | None = None) -> Sample:
     """The items of tuples, in their own order. They are overwritten, but for the columns that are not used."""
-    used, columns, mean, scale = _scaled(items, varying_columns(items), standardize, keep_constant, None)
+    used, columns, mean, scale = _scaled(items, varying_columns(items), standardize, keep_constant, None, blocks)
     rows = np.arange(len(items))
     return Sample(
         X=used,
@@ -209,7 +213,7 @@ def prepare_items(items: Array, standardize: bool, keep_constant: bool) -> Sampl
 
 
 def _scaled(
-    X: Array, varying: Array, standardize: bool, keep_constant: bool, names: Array | None
+    X: Array, varying: Array, standardize: bool, keep_constant: bool, names: Array | None, blocks: Blocks | None
 ) -> tuple[Array, Array, Array, Array]:
     """The used columns, centred and scaled in place; their positions; and their means and scales."""
     columns = np.arange(X.shape[1]) if keep_constant else np.flatnonzero(varying)
@@ -221,8 +225,10 @@ def _scaled(
     used -= remainder
     used[:, ~varying[columns]] = 0.0
     scale = column_scales(used)
-    _warn_of_outliers(used, scale, columns, names)
+    warn_of_outliers(used, scale, columns, names)
     if standardize:
+        if blocks is not None:
+            scale = np.where(varying[columns], blocks.take(columns).scales(scale * varying[columns]), 1.0)
         used /= scale
     else:
         if not 1 / UNSCALED_LIMIT < float(scale[varying[columns]].max()) < UNSCALED_LIMIT:
@@ -260,7 +266,7 @@ def refuse_bad_labels(y: Any) -> None:
         raise ValueError("y mixes text and numbers; give all labels one type")
 
 
-def _warn_of_outliers(centred: Array, scale: Array, columns: Array, names: Array | None) -> None:
+def warn_of_outliers(centred: Array, scale: Array, columns: Array, names: Array | None) -> None:
     # Quantiles are slow, so look only where a few values carry most of the variance.
     suspects = np.flatnonzero(np.abs(centred).mean(axis=0) < 0.68 * scale)
     wild = columns[suspects[~np.isnan(far_values(centred[:, suspects]))]]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from robml.learners.inputs.sample import column_scales, varying_columns
+from robml.learners.inputs.sample import column_scales, varying_columns, warn_of_outliers
 from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
 from robml.numerics.row_info import RowInfo
 from robml.numerics.threads import map_in_order
 
@@ -29,7 +30,9 @@ class Stream:
     inverse_scale: Array  # 0 for a constant column
 
     @classmethod
-    def of(cls, X: Any, standardize: bool, rng: np.random.Generator, **about: Any) -> "Stream":
+    def of(
+        cls, X: Any, standardize: bool, rng: np.random.Generator, blocks: Blocks | None = None, **about: Any
+    ) -> "Stream":
         n, p = X.shape
         if scipy.sparse.issparse(X):
             # A rare column's standard deviation is tiny, and dividing by it would make that column dominate.
@@ -46,11 +49,16 @@ class Stream:
             mean = some.mean(axis=0)
             some -= mean
             scale = column_scales(some)
+            warn_of_outliers(
+                np.vstack([some, X.min(axis=0) - mean, X.max(axis=0) - mean]), np.full(p, np.inf), np.arange(p), None
+            )
             # A column that is constant in the sample may still vary in a few rows, as a rare category does.
             for j in np.flatnonzero(~varying):
                 if n > STATISTICS_ROWS and varying_columns(column := X[:, [j]].astype(np.float64))[0]:
                     varying[j] = True
                     scale[j] = np.ptp(column)
+            if blocks is not None:
+                scale = blocks.scales(scale * varying)
             scale = scale if standardize else np.full(p, np.sqrt(np.mean((scale * varying) ** 2)))
         if not varying.any():
             raise ValueError("all rows of X are identical, so no metric can tell the classes apart")

@@ -6,6 +6,7 @@ D. P. Kingma and J. Ba. Adam: a method for stochastic optimization. ICLR, 2015.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ SECOND_MOMENT = 0.99
 # After a check with too little gain the rate is divided by RATE_DIVISOR, and after so many of those the descent ends.
 RATE_DIVISOR = 2.5
 SLOW_CHECKS = 3
+DIVERGED = 100  # times the first loss
 
 
 def minimize(
@@ -68,6 +70,13 @@ def minimize(
         log.debug(f"step {step}: held-out loss {value:.4f}, from {first:.4f}")
         if not math.isfinite(value):
             return Solution(point=best, objective=least, n_iter=step, outcome=Outcome.NOT_FINITE)
+        if value > DIVERGED * (first + 1):
+            warnings.warn(
+                f"the held-out loss rose from {first:.3g} to {value:.3g}, so the descent stops at its best point; "
+                "are the classes real, and the columns free of codes such as 9999?",
+                stacklevel=2,
+            )
+            return Solution(point=best, objective=least, n_iter=step, outcome=Outcome.CONVERGED)
         if not value < least - tol * (least + 0.1):
             n_slow += 1
             rate /= RATE_DIVISOR

@@ -1,0 +1,159 @@
+"""A column of names, addresses or prose, encoded by its character n-grams."""
+
+import hashlib
+import itertools
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robml.datasets.kinds.base import ID_NAME, Cells, Column, Feature, Kind
+from robml.formats.cells import is_number, loose_name
+from robml.formats.raw import Text
+from robml.numerics import Array
+from robml.numerics.threads import single_threaded_blas
+
+SHORT_OUTPUTS = 64
+PROSE_OUTPUTS = 256
+PROSE_CHARACTERS = 30  # on average
+MAX_CHARACTERS = 5000  # of a cell; the rest is not read
+# The most cells and characters that the SVD is fitted on, and the n-grams that it keeps for each output.
+FITTED_CELLS = 20_000
+FITTED_CHARACTERS = 5_000_000
+NGRAMS_PER_OUTPUT = 64
+BUCKETS = 1 << 20
+BATCH_CELLS = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class FreeText(Kind):
+    """TF-IDF of character n-grams, cut by SVD, at unit length. For the items of pairs, the hashed n-grams themselves.
+
+    A missing cell is all zeros.
+    """
+
+    reads_words: ClassVar[bool] = True
+
+    n_outputs: int
+    shortest: int  # n-gram
+    longest: int
+    buckets: Array | None = None  # the hashes of the n-grams that count
+    loadings: Array | None = None  # (buckets, outputs), times each n-gram's inverse document frequency
+
+    @classmethod
+    def infer(cls, column: Column) -> Feature | None:
+        cells = list(itertools.islice(column.counts, 2000))
+        length = np.mean([len(cell[:MAX_CHARACTERS]) for cell in cells] or [0])
+        is_prose = bool(length >= PROSE_CHARACTERS)
+        n_present = sum(column.counts.values())
+        # Records that are to be linked repeat their names and streets, but with typing errors.
+        least_share = 0.02 if column.of_items else 0.2 if is_prose else 0.5
+        is_varied = len(column.counts) > max(15, least_share * n_present)
+        if not column.is_stated and (not is_varied or _are_codes(column, cells)):
+            return None
+        return column.feature(
+            kind="text",
+            literal=column.literal,
+            optional=column.is_distinct and not column.is_stated,
+            n_outputs=PROSE_OUTPUTS if is_prose else SHORT_OUTPUTS,
+            is_hashed=column.of_items and not is_prose,
+        )
+
+    @classmethod
+    def read(cls, feature: Feature, column: Column) -> Array:
+        def key(cell: str) -> float:
+            plain = " ".join(unicodedata.normalize("NFKC", cell[:MAX_CHARACTERS]).casefold().split())
+            if plain[0].isdecimal() and is_number(plain):
+                plain = loose_name(plain)  # as a format with types would give it
+            value = float(int.from_bytes(hashlib.blake2b(plain.encode(errors="replace"), digest_size=6).digest()))
+            column.words[value] = plain
+            return value
+
+        # Whether NA is a word must not depend on the format.
+        return replace(column, literal=False).mapped(key)
+
+    @classmethod
+    def fit(cls, feature: Feature, sample: Cells) -> "FreeText":
+        if feature.is_hashed:
+            return cls(n_outputs=feature.n_outputs, shortest=2, longest=3)
+        from sklearn.feature_extraction.text import TfidfTransformer
+        from sklearn.utils.extmath import randomized_svd
+
+        cells = np.array(sorted(set(sample.values) - {""}), dtype=object)
+        cells = cells[:: max(1, len(cells) // FITTED_CELLS, sum(map(len, cells)) // FITTED_CHARACTERS)]
+        block = cls(n_outputs=1, shortest=2, longest=4, buckets=np.zeros(1, np.int32), loadings=np.zeros((1, 1)))
+        if not cells.size:
+            return block
+        counts = block._counts(cells, BUCKETS)
+        frequencies = np.bincount(counts.indices, minlength=BUCKETS)
+        n_kept = min(np.count_nonzero(frequencies), NGRAMS_PER_OUTPUT * feature.n_outputs)
+        buckets = np.sort(np.argsort(-frequencies, kind="stable")[:n_kept]).astype(np.int32)
+        counts = counts[:, buckets]
+        weighing = TfidfTransformer().fit(counts)
+        rank = min(feature.n_outputs, *counts.shape)
+        with single_threaded_blas():
+            axes = randomized_svd(weighing.transform(counts), rank, n_iter=3, random_state=0)[2]
+        loadings = (axes * weighing.idf_).T.astype(np.float16)
+        return replace(block, n_outputs=rank, buckets=buckets, loadings=loadings)
+
+    @classmethod
+    def width(cls, feature: Feature) -> int:
+        return feature.n_outputs
+
+    @classmethod
+    def describe(cls, feature: Feature) -> str:
+        return "prose" if feature.n_outputs == PROSE_OUTPUTS else "short text"
+
+    def names(self, feature: Feature) -> list[str]:
+        return [f"{feature.name} {j}" for j in range(self.n_outputs)]
+
+    def parts(self, feature: Feature) -> list[tuple[str, int]]:
+        return [("component", self.n_outputs)]
+
+    def _counts(self, cells: Any, n_buckets: int) -> Any:
+        """1 + ln(count) of each hashed n-gram; or, where a few buckets hold them all, their sums with random signs."""
+        from sklearn.feature_extraction.text import HashingVectorizer
+
+        counts = HashingVectorizer(
+            analyzer="char_wb",
+            ngram_range=(self.shortest, self.longest),
+            n_features=n_buckets,
+            lowercase=False,
+            alternate_sign=self.buckets is None,
+            norm=None,
+            dtype=np.float32,
+        ).transform(cells)
+        if self.buckets is not None:
+            counts.data = 1 + np.log(counts.data)
+        return counts
+
+    @cached_property
+    def _loadings(self) -> Array:
+        return np.ascontiguousarray(self.loadings, np.float32)
+
+    def encode(self, values: Array) -> Array:
+        text = Text.of(values)
+        points = np.empty((len(text.levels), self.n_outputs), np.float32)
+        for start in range(0, len(points), BATCH_CELLS):
+            cells = text.levels[start : start + BATCH_CELLS]
+            if self.buckets is None:
+                points[start : start + BATCH_CELLS] = self._counts(cells, self.n_outputs).toarray()
+            else:
+                points[start : start + BATCH_CELLS] = self._counts(cells, BUCKETS)[:, self.buckets] @ self._loadings
+        lengths = np.sqrt(np.sum(points**2, axis=1, keepdims=True))
+        return (points / np.where(lengths > 0, lengths, 1))[text.codes]
+
+
+def _are_codes(column: Column, cells: list[str]) -> bool:
+    """Whether the cells only name things: `P0017`, a hash, or anything under a name such as `id`."""
+    if ID_NAME.fullmatch(column.name) or (column.table.header or ["?"])[column.position : column.position + 1] == [""]:
+        return True
+    if len({re.sub(r"\d+", "0", cell[:100]) for cell in cells}) <= max(3, len(cells) // 200):
+        return True
+    if 10 * sum(" " in cell for cell in cells) > len(cells) or not all(map(str.isascii, cells)):
+        return False
+    has_digits = 2 * sum(any(map(str.isdecimal, cell[:100])) for cell in cells) > len(cells)
+    return has_digits or len(set(map(len, cells))) == 1
