@@ -69,8 +69,11 @@ def catboost_for(case: Case, X: pd.DataFrame) -> tuple[Any, Callable[[pd.DataFra
     words = list(X.select_dtypes(exclude="number").columns)
     kind = catboost.CatBoostRegressor if case.task == "regression" else catboost.CatBoostClassifier
     model = kind(cat_features=words, thread_count=1, verbose=False, allow_writing_files=False)
-    return model, lambda rows: rows.astype(dict.fromkeys(words, object)).fillna(dict.fromkeys(words, "")).astype(
-        dict.fromkeys(words, str)
+    return (
+        model,
+        lambda rows: (
+            rows.astype(dict.fromkeys(words, object)).fillna(dict.fromkeys(words, "")).astype(dict.fromkeys(words, str))
+        ),
     )
 
 

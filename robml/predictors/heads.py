@@ -46,6 +46,10 @@ class Head:
     def describe(self) -> str:
         return self.title
 
+    def rough(self) -> Self:
+        """The same head, faster and with fewer true digits, for work that averages many answers."""
+        return self
+
     def beside(self, reference: "KnnHead") -> Self:
         """The same head, sharing what it can with the model's training rows and their way of searching."""
         return self

@@ -1,0 +1,124 @@
+"""Maximising a Gaussian process's evidence by Adam on blocks of rows, at a cost that no table's length raises."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from robml.learners.losses.evidence import Kernel, evidence_loss
+from robml.numerics import Array
+from robml.numerics.row_info import RowInfo
+from robml.numerics.threads import map_in_order
+
+STEPS = 100
+RATE = 0.1
+MOMENTS = (0.8, 0.98)
+AVERAGED = 0.3  # the share of the last steps whose mean is the answer
+BLOCK_ROWS = 256
+BLOCKS_PER_STEP = 2
+# A block is so many random rows, each with its nearest others: a random block alone would show no fine structure.
+CLUSTERS = 16
+LOCAL_SHARE = 0.5
+REDRAW_EVERY = 10
+BLOCK_PRIOR = 0.375
+OUTPUT_PRIOR = 6.0
+ADDITIVE_START = -0.7
+# A class is not a Gaussian number: without these limits the noise collapses on rows that are all of one class.
+CLASS_NOISE = 0.2
+CLASS_WEIGHT = 1.5
+CLASS_DELTA = (-1.5, 0.7)
+LEAST_NOISE = 1e-4  # that single precision can factorise
+
+
+class Parameters(NamedTuple):
+    """Views of one vector. Output f of block b has w = exp(θ_b + δ_f)/√blocks, and v likewise with φ."""
+
+    theta: Array
+    phi: Array
+    delta: Array
+    variances: Array  # the logarithms of the signal, the noise and the noise that a group shares
+
+    @classmethod
+    def of(cls, point: Array, n_blocks: int) -> "Parameters":
+        return cls(*np.split(point, [n_blocks, 2 * n_blocks, len(point) - 3]))
+
+    def kernel(self, block_of: Array) -> Kernel:
+        unit = 1 / math.sqrt(len(self.theta))
+        w = unit * np.exp(self.theta[block_of] + self.delta)
+        v = unit * np.exp(self.phi[block_of] + self.delta + ADDITIVE_START)
+        return Kernel(w, v, *np.exp(self.variances).tolist())
+
+    def chained(self, slope: Kernel, block_of: Array) -> Array:
+        """The gradient in these parameters, from the slope in the kernel's logarithms."""
+        by_block = [np.bincount(block_of, slope.w), np.bincount(block_of, slope.v)]
+        return np.concatenate([*by_block, slope.w + slope.v, slope[2:]])
+
+    def prior_gradient(self) -> Array:
+        """Of BLOCK_PRIOR·(‖θ − mean θ‖² + ‖φ − mean φ‖²) + OUTPUT_PRIOR·‖δ‖²."""
+        by_block = [2 * BLOCK_PRIOR * (values - values.mean()) for values in (self.theta, self.phi)]
+        return np.concatenate([*by_block, 2 * OUTPUT_PRIOR * self.delta, np.zeros(3)])
+
+    def hold_within_limits(self, has_classes: bool) -> None:
+        signal, noise, _ = self.variances
+        self.variances[0] = min(signal, math.log(100))
+        self.variances[1] = max(noise, math.log(CLASS_NOISE if has_classes else LEAST_NOISE * (1 + math.exp(signal))))
+        if has_classes:
+            np.minimum(self.theta, math.log(CLASS_WEIGHT * math.sqrt(len(self.theta))), out=self.theta)
+            np.clip(self.delta, *CLASS_DELTA, out=self.delta)
+
+
+def maximize_evidence(
+    X: Array, Y: Array, info: RowInfo, block_of: Array, has_classes: bool, effort: float, rng: np.random.Generator
+) -> tuple[Kernel, float, int]:
+    """The kernel, its negative log evidence for each row, and the steps. X is the code, and Y has unit variance."""
+    n_blocks = int(block_of.max()) + 1
+    point = np.concatenate([np.zeros(2 * n_blocks + X.shape[1]), np.log([0.5, 0.4 if has_classes else 0.2, 0.1])])
+    parameters = Parameters.of(point, n_blocks)
+    n_steps = round(STEPS * effort)
+    first_averaged = round((1 - AVERAGED) * n_steps)
+    mean = np.zeros_like(point)
+    square = np.zeros_like(point)
+    points = []
+    losses = []
+
+    def of_block(rows: Array) -> tuple[float, Array]:
+        value, slope = evidence_loss(kernel, X[rows], Y[rows], info.take(rows))
+        return value / len(rows), parameters.chained(slope, block_of) / len(rows)
+
+    for step in range(n_steps):
+        kernel = parameters.kernel(block_of)
+        if step % REDRAW_EVERY == 0:
+            drawn = _blocks(X, kernel.w if step >= 2 * REDRAW_EVERY else None, rng)
+        values, gradients = zip(*map_in_order(of_block, next(drawn)), strict=True)
+        gradient = len(X) * np.mean(gradients, axis=0) + parameters.prior_gradient()
+        mean += (1 - MOMENTS[0]) * (gradient - mean)
+        square += (1 - MOMENTS[1]) * (gradient**2 - square)
+        unbiased = math.sqrt(1 - MOMENTS[1] ** (step + 1)) / (1 - MOMENTS[0] ** (step + 1))
+        point -= RATE * unbiased * mean / (np.sqrt(square) + 1e-3)
+        parameters.hold_within_limits(has_classes)
+        if step >= first_averaged:
+            points.append(point.copy())
+            losses.extend(values)
+    kernel = Parameters.of(np.mean(points, axis=0), n_blocks).kernel(block_of)
+    return kernel, float(np.mean(losses)) + 0.5 * math.log(2 * math.pi), n_steps
+
+
+def _blocks(X: Array, w: Array | None, rng: np.random.Generator) -> Iterator[list[Array]]:
+    """The blocks of the next steps. They depend on no label, so each one's likelihood is that of the process."""
+    n = len(X)
+    n_blocks = REDRAW_EVERY * BLOCKS_PER_STEP
+    near = np.empty((n_blocks, 0), dtype=np.int64)
+    if w is not None and n > 2 * BLOCKS_PER_STEP * BLOCK_ROWS and LOCAL_SHARE:
+        Z = X * w.astype(X.dtype)
+        closeness = Z[rng.integers(n, size=n_blocks * CLUSTERS)] @ Z.T
+        closeness -= 0.5 * np.einsum("ij,ij->i", Z, Z)
+        size = round(LOCAL_SHARE * BLOCK_ROWS / CLUSTERS)
+        near = np.argpartition(closeness, n - size, axis=1)[:, n - size :].reshape(n_blocks, -1)
+    for nearest in np.split(near, REDRAW_EVERY):
+        if n <= 1.3 * BLOCK_ROWS:
+            yield [np.arange(n)]
+            continue
+        size = min(BLOCK_ROWS - near.shape[1], n // BLOCKS_PER_STEP)
+        others = rng.choice(n, (BLOCKS_PER_STEP, size), replace=False)
+        yield [np.union1d(*rows) for rows in zip(nearest, others, strict=True)]
