@@ -15,7 +15,7 @@ from robml.numerics.row_info import RowInfo
 from robml.predictors.bins import Bins
 from robml.predictors.process import Target
 
-BINS = 12
+BINS = 16
 LONG_BINS = 24
 LONG_ROWS = 5000
 LONG_EFFORT = 1.5

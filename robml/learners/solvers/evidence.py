@@ -11,23 +11,24 @@ from robml.numerics import Array
 from robml.numerics.row_info import RowInfo
 from robml.numerics.threads import map_in_order
 
-STEPS = 100
-RATE = 0.1
+STEPS = 80
+RATE = 0.12
 MOMENTS = (0.8, 0.98)
 AVERAGED = 0.3  # the share of the last steps whose mean is the answer
-BLOCK_ROWS = 256
+BLOCK_ROWS = 208
 BLOCKS_PER_STEP = 2
 # A block is so many random rows, each with its nearest others: a random block alone would show no fine structure.
 CLUSTERS = 16
 LOCAL_SHARE = 0.5
 REDRAW_EVERY = 10
-BLOCK_PRIOR = 0.375
+BLOCK_PRIOR = 0.6
 OUTPUT_PRIOR = 6.0
 ADDITIVE_START = -0.7
 # A class is not a Gaussian number: without these limits the noise collapses on rows that are all of one class.
 CLASS_NOISE = 0.2
 CLASS_WEIGHT = 1.5
 CLASS_DELTA = (-1.5, 0.7)
+NUMBER_WEIGHT = 1.5  # past this a block parts all rows, and the kernel passes for noise
 LEAST_NOISE = 1e-4  # that single precision can factorise
 
 
@@ -63,8 +64,9 @@ class Parameters(NamedTuple):
         signal, noise, _ = self.variances
         self.variances[0] = min(signal, math.log(100))
         self.variances[1] = max(noise, math.log(CLASS_NOISE if has_classes else LEAST_NOISE * (1 + math.exp(signal))))
+        heaviest = CLASS_WEIGHT if has_classes else NUMBER_WEIGHT
+        np.minimum(self.theta, math.log(heaviest * math.sqrt(len(self.theta))), out=self.theta)
         if has_classes:
-            np.minimum(self.theta, math.log(CLASS_WEIGHT * math.sqrt(len(self.theta))), out=self.theta)
             np.clip(self.delta, *CLASS_DELTA, out=self.delta)
 
 
