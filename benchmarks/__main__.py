@@ -12,7 +12,20 @@ def main() -> None:
     import warnings
     from pathlib import Path
 
-    from benchmarks import accuracy, convex, embeddings, large, peers, reading, release, runner, scale, suite, tuples
+    from benchmarks import (
+        accuracy,
+        convex,
+        embeddings,
+        everyday,
+        large,
+        peers,
+        reading,
+        release,
+        runner,
+        scale,
+        suite,
+        tuples,
+    )
 
     warnings.simplefilter("ignore")
     suites = {
@@ -28,6 +41,8 @@ def main() -> None:
         "workers": runner.two_workers,
         "overhead": runner.overhead,
         "reading": reading.delimited,
+        "everyday": everyday.short,
+        "everyday_long": everyday.long,
         "accuracy": accuracy.classifiers,
         "regression": accuracy.regressors,
         "noise": accuracy.noise,

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from robml.learners.base import MetricLearner as MetricLearner
     from robml.learners.clipped import ClippedMetric as ClippedMetric
     from robml.learners.euclidean import Euclidean as Euclidean
+    from robml.learners.evidence import EvidenceMetric as EvidenceMetric
     from robml.learners.itml import ITML as ITML
     from robml.learners.lmnn import LMNN as LMNN
     from robml.learners.local import LocalMetric as LocalMetric

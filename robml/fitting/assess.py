@@ -131,7 +131,7 @@ def _progress(recipe: Recipe, dataset: Dataset, draw: Draw, settings: FitSetting
 
 def column_weights(L: Array | None, space: Embedding | None, parts: Parts, digits: int = 4) -> dict[str, float] | None:
     """Each kept column's share of the metric, by its own name. Noise columns are listed only if some are dropped."""
-    if L is None or (space and space.has_kernel):
+    if L is None or not L.size or (space and space.has_kernel):
         return None
     dataset = parts.dataset
     own, owners = dataset.schema.owners

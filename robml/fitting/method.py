@@ -122,7 +122,7 @@ def prepare_method(
     if task == "regression" and hasattr(cls, "offer"):
         if "task" not in parameters:
             raise InputError(
-                f"{method.algorithm} needs classes; with `task: regression` use auto, nca, sparse or identity"
+                f"{method.algorithm} needs classes; with `task: regression` use auto, evidence, nca, sparse or identity"
             )
         arguments.setdefault("task", task)
     weighs_raw_columns = traits_of(cls).weighs_raw_columns
@@ -190,7 +190,7 @@ def method_keys(method: Any) -> dict[str, Any]:
         arguments = method.get_params(deep=False) if name != path else {}
         arguments.pop("task", None)
         keys = {"algorithm": name, "arguments": arguments}
-    is_bare = keys.get("algorithm") == "auto" and "k" not in {*keys, *keys.get("tune", {})}
+    is_bare = keys.get("algorithm") in ("auto", "evidence") and "k" not in {*keys, *keys.get("tune", {})}
     return {"classifier": "auto", **keys} if is_bare else keys
 
 

@@ -14,10 +14,10 @@ from robml.evaluation.scores import SCORES, Answers
 from robml.fitting.method import Recipe
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Parts
-from robml.learners.adapter import EstimatorHead, embedding_of
+from robml.learners.adapter import EstimatorHead, embedding_of, row_arguments
 from robml.learners.base import MetricLearner
-from robml.learners.heads.problem import Training
-from robml.learners.heads.selection import fit_head
+from robml.learners.heads.ensemble import fit_with_head
+from robml.learners.heads.problem import Inner, Training
 from robml.learners.offer import Offer, offer_of, traits_of
 from robml.numerics.outliers import OutlierWarning
 from robml.numerics.row_info import take
@@ -40,6 +40,7 @@ class Fit:
     converged: bool | None = None  # None if the estimator does not say
     seconds: float = 0.0
     choice: dict[str, Any] = field(default_factory=dict)  # of the tuned arguments
+    inner: Inner | None = None
 
     @property
     def space(self) -> Embedding | None:
@@ -117,15 +118,19 @@ def _train(build: Callable[[], Any], parts: Parts, head_name: str, k: int, searc
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         started = time.perf_counter()
-        training.fit(estimator)
-        offer = offer_of(estimator)
         head: Head | None = None
+        inner = None
+        if head_name in ("own", "knn"):
+            training.fit(estimator)
+            is_weighted = head_name == "own" and "sample_weight" in row_arguments(estimator, training.info)
+        else:
+            estimator, head, inner, is_weighted = fit_with_head(head_name, training, build)
+        training.warn_if_unweighted(is_weighted)
+        offer = offer_of(estimator)
         if head_name == "own":
             head = offer.head or EstimatorHead(
                 estimator=estimator, seen=np.unique(training.y), n_classes=training.n_classes
             )
-        elif head_name != "knn":
-            head = fit_head(head_name, training, estimator, build)
         seconds = time.perf_counter() - started
         predictor = predictor_of(head, embedding_of(estimator, training.X), parts, k, search)
     converged = getattr(estimator, "converged_", None)
@@ -138,6 +143,7 @@ def _train(build: Callable[[], Any], parts: Parts, head_name: str, k: int, searc
         converged=bool(converged) if isinstance(converged, bool | np.bool_) else None,
         warnings=sorted({str(w.message).strip()[:300] for w in caught if not issubclass(w.category, _UNREPORTED)}),
         seconds=seconds,
+        inner=inner,
     )
 
 

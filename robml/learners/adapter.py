@@ -44,16 +44,16 @@ def as_given(estimator: Any, X: Any, columns: Any = None) -> Any:
 
 def fit_estimator(estimator: Any, X: Any, y: Any, info: RowInfo = NO_INFO, columns: Any = None) -> Any:
     """Fit and return the estimator, with groups, times and weights if its `fit` takes them."""
-    given = _row_arguments(estimator, {"groups": info.groups, "times": info.times, "sample_weight": info.weights})
-    estimator.fit(as_given(estimator, X, columns), y.copy(), **given)
+    estimator.fit(as_given(estimator, X, columns), y.copy(), **row_arguments(estimator, info))
     return estimator
 
 
-def _row_arguments(estimator: Any, known: dict[str, Array | None]) -> dict[str, Array]:
+def row_arguments(estimator: Any, info: RowInfo) -> dict[str, Array]:
     """What the estimator's `fit` takes of that which is known of the rows. A Pipeline passes it on to its steps."""
     if isinstance(estimator, Pipeline):
         steps = [(name, step) for name, step in estimator.steps if hasattr(step, "fit")]
-        return {f"{name}__{key}": value for name, step in steps for key, value in _row_arguments(step, known).items()}
+        return {f"{name}__{key}": value for name, step in steps for key, value in row_arguments(step, info).items()}
+    known = {"groups": info.groups, "times": info.times, "sample_weight": info.weights}
     taken = inspect.signature(estimator.fit).parameters
     return {name: values for name, values in known.items() if name in taken and values is not None}
 

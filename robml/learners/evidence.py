@@ -1,133 +1,142 @@
 """A diagonal metric on binned columns, learnt by the marginal likelihood of a Gaussian process."""
 
-from dataclasses import dataclass
+from typing import Any, Self
 
-import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from robml.learners.inputs.binning import fit_bins
-from robml.learners.inputs.sample import column_scales, standardized
-from robml.learners.losses.evidence import Kernel
-from robml.learners.solvers.evidence import BLOCK_ROWS, maximize_evidence
+from robml.learners.base import MetricLearner
+from robml.learners.inputs.arguments import check_seed, generator
+from robml.learners.inputs.binning import MAX_PIECES
+from robml.learners.inputs.sample import read_info, read_training, refuse_identical
+from robml.learners.offer import Offer, Traits
+from robml.learners.solvers.process import POOL_ROWS, learn_process, usable_rows
 from robml.numerics import Array
-from robml.numerics.column_blocks import Blocks
-from robml.numerics.copies import row_hashes
-from robml.numerics.row_info import RowInfo
-from robml.predictors.bins import Bins
-from robml.predictors.process import Target
-
-BINS = 16
-LONG_BINS = 24
-LONG_ROWS = 5000
-LONG_EFFORT = 1.5
-POOL_ROWS = 20_000
-POOL_ENTRIES = 20_000_000
-COMMONEST_RATIO = 3  # the commonest class is drawn down to this many times the next
-MAX_OUTPUTS = 64  # more classes are mixed at random
-SKEWED = 0.75
-NEGLIGIBLE = 2e-3  # the share of a term's variance that its lightest outputs may hold, and be left out
+from robml.numerics.threads import single_threaded_blas
 
 
-@dataclass(frozen=True, kw_only=True)
-class Process:
-    """A Gaussian process as the evidence chose it."""
+class EvidenceMetric(MetricLearner):
+    """A metric on binned columns, learnt by a Gaussian process's evidence. It needs no folds and no tuning.
 
-    metric: Bins  # the code times w
-    additive: Bins  # the code times v
-    kernel: Kernel
-    n_blocks: int
-    column_variances: Array  # how far each column moves the process
-    loss: float  # the negative log evidence, for each row
-    n_steps: int
+    Each number is coded as itself and as its pieces between quantiles, so the metric can follow steps and ignore
+    tails. The weights w and v of that code maximise the marginal likelihood of the kernel
 
-    def linear_map(self, X: Array) -> Array:
-        """A diagonal L that gives each column the variance that it has in the process, heaviest first."""
-        some = X[:: 1 + len(X) // POOL_ROWS].astype(np.float64)
-        scales = column_scales(some - some[0] - ((some - some[0]) / len(some)).sum(axis=0))
-        shares = self.column_variances / self.column_variances.sum()
-        kept = np.argsort(-shares, kind="stable")[: min(len(X), np.count_nonzero(shares))]
-        L = np.zeros((len(kept), X.shape[1]))
-        L[np.arange(len(kept)), kept] = np.sqrt(shares[kept]) / scales[kept]
-        return L
+        s·Matérn₃⁄₂(‖w∘(x − x′)‖) + ⟨v∘x, v∘x′⟩ + σ²I
 
+    on small blocks of rows, so the cost does not grow with the table's length. `transform` gives the code, each
+    output weighted by how far it moves the process. In a `MetricClassifier` or a `MetricRegressor` the process
+    itself is the head.
 
-def target_columns(y: Array) -> tuple[Array, Target]:
-    """The target and, if it is skewed and not negative, its logarithm, each standardised; and the way back."""
-    unit = float(np.abs(y).max()) or 1.0
-    columns = (y / unit)[:, None]
-    shift = 0.0
-    if y.min() >= 0 and _skewness(columns[:, 0]) > SKEWED:
-        shifts = np.mean(columns) * np.array([0.01, 0.03, 0.1, 0.3, 1.0])
-        shift = float(min(shifts, key=lambda added: abs(_skewness(np.log(columns[:, 0] + added)))))
-        columns = np.hstack([columns, np.log(columns + shift)])
-    mean = columns.mean(axis=0)
-    scale = column_scales(columns - mean)
-    return (columns - mean) / scale, Target(mean=mean, scale=scale, unit=unit, shift=shift)
+    Parameters
+    ----------
+    task : {"classification", "regression"}, default="classification"
+        Whether y holds classes or numbers.
+    random_state : int, RandomState or None, default=0
+        The seed of the blocks.
 
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the mapped rows' variance.
+    components_ : ndarray of shape (n_kept, n_features)
+        The diagonal linear map with those shares, in the units of X. `transform` is not linear, and does not use it.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The centre and the unit of each column before it is binned.
+    objective_ : float
+        The negative log evidence, for each row.
+    n_iter_ : int
+        Adam's steps, whose number is fixed.
+    converged_ : bool
+        Always True.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
 
-def _skewness(values: Array) -> float:
-    return float(np.mean(standardized(values) ** 3))
+    References
+    ----------
+    C. E. Rasmussen and C. K. I. Williams. Gaussian Processes for Machine Learning, chapter 5. MIT Press, 2006.
 
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(300, 20, random_state=0)
+    >>> float(robml.EvidenceMetric(task="regression").fit(X, y).feature_importances_[:5].sum()) > 0.9
+    True
+    """
 
-def learn_process(
-    X: Array, y: Array, has_classes: bool, info: RowInfo, blocks: Blocks | None, rng: np.random.Generator
-) -> Process:
-    """Learn from rows of weight above 0, and their class codes or numeric target."""
-    is_long = len(y) > LONG_ROWS
-    rows = rng.permutation(len(y))
-    if has_classes:
-        counts = np.bincount(y)
-        most = max(COMMONEST_RATIO * np.sort(counts)[-2], BLOCK_ROWS)
-        is_commonest = y[rows] == counts.argmax()
-        rows = rows[~is_commonest | (np.cumsum(is_commonest) <= most)]
-    rows = np.sort(rows[: min(POOL_ROWS, max(LONG_ROWS // 5, POOL_ENTRIES // X.shape[1]))])
-    if not has_classes:
-        # A copied row would pass for a proof that there is no noise.
-        rows = rows[np.sort(np.unique(row_hashes(np.column_stack([X[rows], y[rows]])), return_index=True)[1])]
-    bins, block_of = fit_bins(X, blocks, LONG_BINS if is_long else BINS)
-    if not block_of.size:
-        raise ValueError("nearly all rows of X are identical, so no metric can tell them apart")
-    code = bins(X[rows], np.float32)
-    Y = _class_columns(y[rows], rng) if has_classes else target_columns(y[rows])[0]
-    effort = LONG_EFFORT if is_long else 1.0
-    kernel, loss, n_steps = maximize_evidence(
-        code, Y.astype(np.float32), with_unit_weights(info.take(rows)), block_of, has_classes, effort, rng
-    )
-    variances = code.var(axis=0) + 1e-12
-    w = _without_lightest(kernel.w, variances)
-    v = _without_lightest(kernel.v, variances)
-    # Near a row, the variance of the Matérn term's change is 3·signal·distance².
-    slope = 3 * kernel.signal / (1 + 3 * variances @ w**2)
-    return Process(
-        metric=bins.weighted(w),
-        additive=bins.weighted(v),
-        kernel=kernel,
-        n_blocks=int(block_of.max()) + 1,
-        column_variances=np.bincount(bins.sources, variances * (slope * w**2 + v**2), X.shape[1]),
-        loss=loss,
-        n_steps=n_steps,
-    )
+    traits = Traits(quotes_class_names=True, weighs_raw_columns=True)
 
+    def __init__(self, task: str = "classification", random_state: Any = 0) -> None:
+        self.task = task
+        self.random_state = random_state
 
-def with_unit_weights(info: RowInfo) -> RowInfo:
-    """The same with weights whose mean is 1, so that their unit plays no part."""
-    if info.weights is None:
-        return info
-    return info._replace(weights=np.maximum(info.weights / info.weights.mean(), 1e-12))
+    def _check_arguments(self, n_features: int) -> None:
+        check_seed(self.random_state)
 
+    def _floats_needed(self, n_rows: int, n_features: int) -> float:
+        return 4.0 * min(n_rows, POOL_ROWS) * (n_features + MAX_PIECES)
 
-def _class_columns(y: Array, rng: np.random.Generator) -> Array:
-    """The classes one-hot and centred, with a mean variance of 1. Two classes need one column."""
-    codes = np.unique(y, return_inverse=True)[1]
-    n_classes = int(codes.max()) + 1
-    codebook = np.eye(n_classes) if n_classes <= MAX_OUTPUTS else rng.standard_normal((n_classes, MAX_OUTPUTS))
-    Y = codebook[codes, int(n_classes == 2) :]
-    Y -= Y.mean(axis=0)
-    return Y / (np.sqrt(np.mean(Y**2)) or 1.0)
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the metric from rows and their classes or numeric target.
 
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            Labels of any one type, or numbers.
+        groups : array-like of shape (n_rows,), optional
+            What a group's rows share is then noise, and not something to learn.
+        sample_weight : array-like of shape (n_rows,), optional
+            A row's noise variance is divided by its weight. Only their ratios matter.
 
-def _without_lightest(weights: Array, variances: Array) -> Array:
-    shares = variances * weights**2
-    order = np.argsort(shares, kind="stable")
-    kept = weights.copy()
-    kept[order[np.cumsum(shares[order]) < NEGLIGIBLE * shares.sum()]] = 0.0
-    return kept
+        Returns
+        -------
+        self
+            The fitted learner.
+        """
+        self._forget()
+        X, y = read_training(self, X, y)
+        info = read_info(len(y), groups, None, sample_weight)
+        _, codes, target = self._read_y(y)
+        refuse_identical(X)
+        self.check_setup(*X.shape)
+        has_classes = target is None
+        y = codes if target is None else target
+        rows = usable_rows(X, y, has_classes, info.weights)
+        with single_threaded_blas():
+            process = learn_process(
+                X[rows], y[rows], has_classes, info.take(rows), self._blocks, generator(self.random_state)
+            )
+        self._process = process
+        self.feature_importances_ = process.column_shares
+        self.components_ = process.embedding.L
+        self.mean_ = process.metric.center
+        self.scale_ = process.metric.scale
+        self._record(process.solution)
+        return self
+
+    def _map(self, X: Array) -> Array:
+        return self._process.embedding(X)
+
+    def _map_differences(self, first: Array, second: Array) -> Array:
+        return self._map(first) - self._map(second)
+
+    @property
+    def _n_features_out(self) -> int:
+        check_is_fitted(self, "components_")
+        return len(self._process.embedding.bins.sources)
+
+    def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            The process, and no L.
+        """
+        check_is_fitted(self, "components_")
+        return Offer(process=self._process)

@@ -73,6 +73,8 @@ class Offer:
         Fits on its inner folds, by which a head can be calibrated at no more cost.
     choice : str, optional
         The candidate that it took, if it chooses among several.
+    process : Process, optional
+        The Gaussian process whose evidence chose the metric. Its map is not linear, so there is then no L.
 
     Examples
     --------
@@ -97,6 +99,7 @@ class Offer:
     local_maps: list[Array] | None = None
     folds: list[Fold] | None = None
     choice: str | None = None
+    process: Any = None
 
     def embedding(self) -> Embedding | None:
         """Freeze the map, without the zero rows that pad L.
@@ -106,6 +109,8 @@ class Offer:
         Embedding or None
             None if there is no L.
         """
+        if self.process is not None:
+            return self.process.embedding
         if self.L is None:
             return None
         if self.feature_map is not None:

@@ -4,18 +4,21 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from robml.learners.adapter import embedding_of
 from robml.learners.auto import AutoMetric
+from robml.learners.heads.ensemble import fit_with_head
 from robml.learners.heads.problem import Training
-from robml.learners.heads.selection import fit_head
 from robml.learners.inputs.arguments import check_choice, check_count
 from robml.learners.inputs.sample import read_classes, read_info, read_rows, read_target, read_training
 from robml.learners.offer import traits_of
 from robml.numerics import Array
+from robml.predictors.mixture import MixedHead
+from robml.predictors.process import ProcessHead
 from robml.predictors.registry import fittable_heads
 
 
@@ -31,7 +34,7 @@ class _MetricPredictor(BaseEstimator):
             raise ValueError(f"metric must be a transformer; got {type(metric).__name__}")
         return metric.set_params(task=self.task) if "task" in metric.get_params() else metric
 
-    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None, sample_weight: Any = None) -> Self:
         """Learn the metric, then the head.
 
         Parameters
@@ -44,6 +47,9 @@ class _MetricPredictor(BaseEstimator):
             A group's rows stay together wherever the fit holds rows out.
         times : array-like of shape (n_rows,), optional
             The rows that the fit holds out are then later than those that it learns from.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts. Only their ratios matter. The default model and `EvidenceMetric` heed them, and
+            any other warns.
 
         Returns
         -------
@@ -60,12 +66,13 @@ class _MetricPredictor(BaseEstimator):
             y=coded,
             n_classes=n_classes,
             labels=y,
-            info=read_info(len(y), groups, times),
+            info=read_info(len(y), groups, times, sample_weight),
             columns=getattr(self, "feature_names_in_", None),
         )
-        self.metric_ = training.fit(self._new_metric())
-        head = fit_head(self.head, training, self.metric_, self._new_metric, self.n_neighbors)
-        self.head_ = self._weighted(head, y)
+        learnt = fit_with_head(self.head, training, self._new_metric, self.n_neighbors)
+        training.warn_if_unweighted(learnt.is_weighted)
+        self.metric_ = learnt.metric
+        self.head_ = self._weighted(learnt.head, y)
         return self
 
     def _read_y(self, y: Array) -> tuple[Array, int]:
@@ -78,7 +85,7 @@ class _MetricPredictor(BaseEstimator):
         check_is_fitted(self, "head_")
         X = read_rows(self, X, keep_format=True)
         if self.head_.reads_rows:
-            return X
+            return X.toarray() if scipy.sparse.issparse(X) and isinstance(self.head_, ProcessHead | MixedHead) else X
         embed = embedding_of(self.metric_, X, getattr(self, "feature_names_in_", None))
         assert embed is not None
         return embed(X)
@@ -97,12 +104,13 @@ class MetricClassifier(ClassifierMixin, _MetricPredictor):
     Parameters
     ----------
     metric : transformer, optional
-        It is cloned and fitted. None means `AutoMetric`.
+        It is cloned and fitted. None means `AutoMetric`. With the head "auto", that is the default model: the Gaussian
+        process of `EvidenceMetric`, mixed with a kernel head on `AutoMetric`'s rotations where held-out rows favour it.
     head : {"auto", "knn", "kernel"}, default="auto"
         "kernel" is kernel ridge regression, Laplace or Gaussian, with the bandwidth and ridge of the least
-        leave-one-out error. "auto" takes it up to 5,000 rows, and lets it see the standardised columns too if inner
-        folds favour that. Beyond, it takes whichever head does better on held-out rows, and the kernel head uses
-        2,000 Nyström centres.
+        leave-one-out error. On a linear metric "auto" takes it up to 5,000 rows, and lets it see the standardised
+        columns too if inner folds favour that. Beyond, it takes whichever head does better on held-out rows, and the
+        kernel head uses 2,000 Nyström centres. On `EvidenceMetric`, "auto" is its process.
     n_neighbors : int, optional
         The k of the k-NN head. By default it is chosen on inner folds.
     class_weight : dict or "balanced", optional
@@ -114,7 +122,7 @@ class MetricClassifier(ClassifierMixin, _MetricPredictor):
         The sorted labels.
     metric_ : transformer
         The fitted metric.
-    head_ : KernelHead or KnnHead
+    head_ : Head
         The fitted head.
     n_features_in_ : int
         The number of columns at fit.
@@ -161,7 +169,14 @@ class MetricClassifier(ClassifierMixin, _MetricPredictor):
         return weights
 
     def _weighted(self, head: Any, y: Array) -> Any:
-        return replace(head, calibration=replace(head.calibration, class_weights=self._class_weights(y)))
+        weights = self._class_weights(y)
+        if weights is None:
+            return head
+        if isinstance(head, ProcessHead):
+            head = MixedHead(parts=[head], shares=[1.0])
+        if isinstance(head, MixedHead):
+            return replace(head, class_weights=weights)
+        return replace(head, calibration=replace(head.calibration, class_weights=weights))
 
     def predict(self, X: Any) -> Array:
         """Predict each row's likeliest class.
@@ -202,12 +217,13 @@ class MetricRegressor(RegressorMixin, _MetricPredictor):
     Parameters
     ----------
     metric : transformer, optional
-        It is cloned and fitted. None means `AutoMetric`.
+        It is cloned and fitted. None means `AutoMetric`. With the head "auto", that is the default model: the Gaussian
+        process of `EvidenceMetric`, mixed with a kernel head on `AutoMetric`'s rotations where held-out rows favour it.
     head : {"auto", "knn", "kernel"}, default="auto"
         "kernel" is kernel ridge regression, Laplace or Gaussian, with the bandwidth and ridge of the least
-        leave-one-out error. "auto" takes it up to 5,000 rows, and lets it see the standardised columns too if inner
-        folds favour that. Beyond, it takes whichever head does better on held-out rows, and the kernel head uses
-        2,000 Nyström centres.
+        leave-one-out error. On a linear metric "auto" takes it up to 5,000 rows, and lets it see the standardised
+        columns too if inner folds favour that. Beyond, it takes whichever head does better on held-out rows, and the
+        kernel head uses 2,000 Nyström centres. On `EvidenceMetric`, "auto" is its process.
     n_neighbors : int, optional
         The k of the k-NN head. By default it is chosen on inner folds.
 
@@ -215,7 +231,7 @@ class MetricRegressor(RegressorMixin, _MetricPredictor):
     ----------
     metric_ : transformer
         The fitted metric.
-    head_ : KernelHead or KnnHead
+    head_ : Head
         The fitted head.
     n_features_in_ : int
         The number of columns at fit.

@@ -16,6 +16,11 @@ ALGORITHMS = {
         objective="a sum of five metrics, or one that inner folds show to be clearly better",
         source="the default; beyond the papers",
     ),
+    "evidence": Algorithm(
+        path="robml.learners.evidence.EvidenceMetric",
+        objective="−ln of a Gaussian process's marginal likelihood, on binned columns",
+        source="a member of the default; beyond the papers",
+    ),
     "nca": Algorithm(
         path="robml.learners.nca.NCA",
         objective="−Σ ln P(a soft neighbour has the row's class), plus strength·‖L − L₀‖²",

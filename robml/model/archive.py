@@ -29,6 +29,7 @@ from robml.notices import Notice, Notices
 from robml.numerics import Array
 from robml.numerics.memory import require_memory
 from robml.ownership import MARK, check_output, refuse_foreign, replacing
+from robml.predictors.bins import BinnedEmbedding
 from robml.predictors.embedding import Embedding
 from robml.predictors.feature_maps import FeatureMap, KernelMap
 from robml.predictors.predictor import Predictor
@@ -41,7 +42,7 @@ SIGNATURE = b"PK"
 MAX_INDEX_BYTES = 200_000_000
 # A file names each class, so one that is renamed, or loses a field, needs a step in `migration.py`.
 _STORED = (
-    *(TableSchema, Feature, Encoder, Extent, Predictor, Embedding, FeatureMap, KernelMap),
+    *(TableSchema, Feature, Encoder, Extent, Predictor, Embedding, BinnedEmbedding, FeatureMap, KernelMap),
     *(Assessment, HeldOut, Scored, BoundRow, Notice),
 )
 

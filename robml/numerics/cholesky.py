@@ -11,7 +11,7 @@ RETRIES = 7
 
 
 def inverse_factor(K: Array) -> Array:
-    """The lower triangular T with TᵀT = K⁻¹. If rounding has left K indefinite, its diagonal is raised until it is not."""
+    """The lower triangular T with TᵀT = K⁻¹. Where rounding has left K indefinite, its diagonal is raised."""
     jitter = 10 * np.finfo(K.dtype).eps * float(K.diagonal().mean())
     T = np.zeros_like(K)
     for _ in range(RETRIES):

@@ -106,9 +106,12 @@ class KnnHead(Head):
         if not self.n_classes:
             return self.predict(points), None
         winners, shares = self.neighbors.predict_with_shares(points, self.n_classes)
+        # Each nudge makes the class that wins a tie the likeliest.
         if self.calibration is None:
+            tied = np.flatnonzero(np.sum(shares >= shares.max(axis=1, keepdims=True) - 1e-9, axis=1) > 1)
+            shares[tied, winners[tied]] = np.nextafter(shares[tied].max(axis=1), 2)
             return winners, shares
-        shares[np.arange(len(shares)), winners] += 1e-6  # so that the likeliest class is the one that wins a tie
+        shares[np.arange(len(shares)), winners] += 1e-6
         probabilities = self.calibration(shares)
         return probabilities.argmax(axis=1), probabilities
 
@@ -127,6 +130,9 @@ class KernelHead(Head):
     ridge: float
     calibration: Calibration | None = None  # None for a numeric target
 
+    def rough(self) -> Self:
+        return replace(self, centers=self.centers.astype(np.float32), coefficients=self.coefficients.astype(np.float32))
+
     def describe(self) -> str:
         return f"{self.kernel} kernel ridge"
 
@@ -134,7 +140,7 @@ class KernelHead(Head):
         step = max(1, CHUNK_ENTRIES // len(self.centers))
         parts = []
         for start in range(0, len(points), step):
-            squares = distances(points[start : start + step] - self.origin, self.centers)
+            squares = distances((points[start : start + step] - self.origin).astype(self.centers.dtype), self.centers)
             parts.append(kernel_values(squares, self.kernel, self.bandwidth) @ self.coefficients)
         return np.concatenate(parts) + self.offset
 

@@ -45,7 +45,7 @@ def matern(left: Array, right: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """From a process's outputs to a number. A skewed target is fitted as it is and transformed, and the two are mixed."""
+    """From a process's outputs to a number. A skewed target is fitted plain and transformed, and the two are mixed."""
 
     mean: Array  # of each output
     scale: Array
@@ -81,7 +81,6 @@ class ProcessHead(Head):
     title: ClassVar[str] = "a Gaussian process on binned columns"
     reads_rows: ClassVar[bool] = True
     stored_with: ClassVar[tuple[type, ...]] = (Bins, Target)
-    fitter: ClassVar[str] = "robml.learners.heads.selection:fit_process"
 
     additive: Bins
     slopes: Array  # (its outputs, outputs)

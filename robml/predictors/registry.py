@@ -4,11 +4,15 @@ A head with a `fit` can be named under `classifier`. A model file names each by 
 """
 
 from robml.predictors import heads
+from robml.predictors.mixture import MixedHead
+from robml.predictors.process import ProcessHead
 
 HEADS: dict[str, type[heads.Head]] = {
     "knn": heads.KnnHead,
     "kernel": heads.KernelHead,
     "wide_kernel": heads.WideKernelHead,
+    "process": ProcessHead,
+    "mixed": MixedHead,
     "network": heads.NetworkHead,
     "prototypes": heads.PrototypeHead,
     "local": heads.LocalHead,

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +14,7 @@ from robml.learners.inputs.stream import BatchDrawer, Stream
 from robml.learners.offer import Fold, Offer
 from robml.learners.scalable import ScalableLearner
 from robml.learners.solvers.neighborhood import STRENGTH, minibatch_start, on_minibatches, with_variance
+from robml.learners.solvers.process import Process
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.solvers.span import leading_directions
 from robml.numerics import Array
@@ -58,7 +59,7 @@ class AutoMetric(ScalableLearner):
     Attributes
     ----------
     choice_ : str
-        The candidate that it took.
+        The candidate that it took. Inside the default model it is "evidence" where that member is used alone.
     parts_ : dict of str to float
         The parts of that candidate, and each one's share of the mapped rows' variance.
     candidate_losses_ : dict of str to float
@@ -119,7 +120,7 @@ class AutoMetric(ScalableLearner):
         return self.normalize_
 
     def _streams(self, X: Any) -> bool:
-        self.normalize_ = self.task == "classification" and _is_embedding(X)
+        self.normalize_ = self.task == "classification" and is_embedding(X)
         self._folds: list[tuple[Array, Array, Array]] = []
         return self.normalize_ or super()._streams(X)
 
@@ -189,6 +190,26 @@ class AutoMetric(ScalableLearner):
         self._folds = []  # they stand for the sample, not for the refined map
         return self._in_all_columns(L, sample)
 
+    def _adopt(self, process: Process, X: Array, y: Array, columns: Any) -> Self:
+        """Take the process's diagonal map, where the default model has no use for the rotations."""
+        self._forget()
+        self._read_y(y)
+        self.n_features_in_ = X.shape[1]
+        if columns is not None:
+            self.feature_names_in_ = columns
+        self.choice_ = "evidence"
+        self.parts_ = {"evidence": 1.0}
+        self.candidate_losses_ = {}
+        self.normalize_ = False
+        self._folds = []
+        L = process.embedding.L[: self.n_components]
+        self.components_ = np.pad(L, ((0, max((self.n_components or 0) - len(L), 0)), (0, 0)))
+        self.mean_ = process.metric.center
+        self.scale_ = process.metric.scale
+        self._record(process.solution)
+        self._describe(X)
+        return self
+
     def _describe(self, X: Any) -> None:
         self.feature_importances_ = column_importances(self.components_, X)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
@@ -207,7 +228,7 @@ class AutoMetric(ScalableLearner):
         return replace(super().offer(), folds=folds or None, choice=self.choice_)
 
 
-def _is_embedding(X: Any) -> bool:
+def is_embedding(X: Any) -> bool:
     if scipy.sparse.issparse(X) or X.shape[1] < EMBEDDING_COLUMNS or len(X) < EMBEDDING_ROWS:
         return False
     some = X[:: max(1, len(X) // 2000)].astype(np.float64)

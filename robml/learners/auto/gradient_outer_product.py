@@ -47,10 +47,10 @@ def outer_product(Z: Array, Y: Array, diagonal: bool = False) -> Array:
     return np.einsum("ij,ij->j", left, right) if diagonal else left.T @ right
 
 
-def recursive_features(X: Array, Y: Array) -> Array:
+def recursive_features(X: Array, Y: Array, rounds: int = ROUNDS) -> Array:
     """L, after rounds that each set M to the square root of the gradients' outer product. X and Y are centred."""
-    L = np.eye(X.shape[1])
-    for _ in range(ROUNDS):
+    L = np.eye(X.shape[1], dtype=X.dtype)
+    for _ in range(rounds):
         values, axes = np.linalg.eigh(L.T @ outer_product(X @ L.T, Y) @ L)
         L = (axes * np.maximum(values / values[-1], 0.0) ** 0.25).T
     return L

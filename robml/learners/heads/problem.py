@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,18 @@ from robml.numerics.row_info import NO_INFO, RowInfo
 from robml.predictors.embedding import Embedding
 
 N_FOLDS = 3
+LONG_FOLDS = 5
 MAX_FOLDS = 10
 LONG_ROWS = 5000  # beyond this, one fold is enough
-VAST_ROWS = 50_000  # beyond this, the metric's own rows look no easier than others
+VAST_ROWS = 50_000  # the most that a metric is fitted on again, for that fold
 MAX_JUDGED_ROWS = 3000
+
+
+class Inner(NamedTuple):
+    """Answers for some training rows, each from a fit that did not see it."""
+
+    rows: Array
+    answers: Array  # probabilities, or numbers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +44,7 @@ class Training:
     columns: Any = None  # their names
     blocks: Blocks | None = None
 
-    def take(self, rows: Array) -> "Training":
+    def take(self, rows: Array | slice) -> "Training":
         return replace(self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows], info=self.info.take(rows))
 
     def fit(self, estimator: Any) -> Any:
@@ -49,6 +57,33 @@ class Training:
         assert found is not None
         return found
 
+    def warn_if_unweighted(self, is_weighted: bool) -> None:
+        if not is_weighted and self.info.weights is not None and np.ptp(self.info.weights) > 0:
+            warnings.warn(
+                "this fit ignores row weights; the default model heeds them, on dense rows and up to 100 classes",
+                stacklevel=3,
+            )
+
+    @property
+    def strata(self) -> Array:
+        if self.n_classes:
+            return self.y
+        return np.zeros(len(self.y), dtype=np.int64)
+
+    def outputs(self, rows: Array) -> Array:
+        """The labels one-hot, or the target as a column."""
+        if not self.n_classes:
+            return self.y[rows, None]
+        return (self.y[rows, None] == np.arange(self.n_classes)).astype(np.float64)
+
+    def inner_splits(self, long_rows: int = LONG_ROWS) -> list[tuple[Array, Array]]:
+        """Rows to fit on and rows to judge by. Past `long_rows` there is one such split."""
+        n = len(self.y)
+        n_folds = N_FOLDS if n <= long_rows else min(max(LONG_FOLDS, n // MAX_JUDGED_ROWS), MAX_FOLDS)
+        splits = inner_folds(by_first_appearance(self.strata), self.info, n_folds, np.random.default_rng(0))
+        splits = splits if n <= long_rows else splits[-1:]
+        return [(train, held[:: 1 + len(held) // (MAX_JUDGED_ROWS + 1)]) for train, held in splits]
+
 
 @dataclass(frozen=True, kw_only=True)
 class HeadProblem(Training):
@@ -57,6 +92,8 @@ class HeadProblem(Training):
     metric: Any
     build: Callable[[], Any]  # another such metric, not yet fitted
     k: int | None = None  # of a k-NN head, if it is stated
+    given_folds: list[Fold] | None = None
+    inner: list[Inner] = field(default_factory=list)  # gains the chosen head's answers on the folds
 
     @cached_property
     def embed(self) -> Embedding:
@@ -66,12 +103,6 @@ class HeadProblem(Training):
     def points(self) -> Array:
         return self.embed(self.X)
 
-    @property
-    def strata(self) -> Array:
-        if self.n_classes:
-            return self.y
-        return np.zeros(len(self.y), dtype=np.int64)
-
     @cached_property
     def order(self) -> Array:
         """The rows in an order that depends on their values alone, unless the table is long."""
@@ -80,28 +111,16 @@ class HeadProblem(Training):
         keys = self.points if self.n_classes else np.column_stack([self.points, self.y])
         return canonical_order(keys, self.strata).rows
 
-    def outputs(self, rows: Array) -> Array:
-        """The labels one-hot, or the target as a column."""
-        if not self.n_classes:
-            return self.y[rows, None]
-        return (self.y[rows, None] == np.arange(self.n_classes)).astype(np.float64)
-
     @cached_property
     def folds(self) -> list[Fold]:
         """Inner folds, each with a metric that has not seen its held rows, since its own rows look easy."""
-        folds = offer_of(self.metric).folds or self._refitted_folds()
-        return [fold._replace(held=fold.held[:: 1 + len(fold.held) // MAX_JUDGED_ROWS]) for fold in folds]
+        return self.given_folds or offer_of(self.metric).folds or self._refitted_folds()
 
     def _refitted_folds(self) -> list[Fold]:
         order = self.order
-        is_long = len(order) > LONG_ROWS
-        n_folds = min(max(N_FOLDS, len(order) // MAX_JUDGED_ROWS), MAX_FOLDS)
-        strata = by_first_appearance(self.strata[order])
-        places = inner_folds(strata, self.info.take(order), n_folds, np.random.default_rng(0))
-        if is_long:
-            places = places[-1:]
+        labelled = Training(X=None, y=self.y[order], n_classes=self.n_classes, labels=order, info=self.info.take(order))
         folds = []
-        for train, held in places:
+        for train, held in labelled.inner_splits():
             try:
                 folds.append(Fold(order[train], order[held], self._refitted(order[train])))
             except ValueError:
@@ -109,9 +128,14 @@ class HeadProblem(Training):
         return folds
 
     def _refitted(self, rows: Array) -> Embedding:
-        if len(self.y) > VAST_ROWS:
-            return self.embed
-        part = self.take(rows)
+        part = self.take(at_most_rows(rows, VAST_ROWS))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the fit on all rows has given its own
             return part.embedding(part.fit(self.build()))
+
+
+def at_most_rows(rows: Array, count: int) -> Array:
+    """So many of the rows, at random and in their order."""
+    if len(rows) <= count:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))]

@@ -9,9 +9,9 @@ self-concordant losses. NeurIPS, 2019.
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from robml.learners.evidence import Process, with_unit_weights
 from robml.learners.heads.process_regression import nystrom_factor
 from robml.learners.solvers import lbfgs
+from robml.learners.solvers.process import Process, with_unit_weights
 from robml.learners.solvers.solution import Outcome
 from robml.numerics import Array
 from robml.numerics.cholesky import inverse_factor, times_lower
@@ -20,7 +20,6 @@ from robml.numerics.threads import map_in_order
 from robml.predictors.process import CHUNK_ROWS, ProcessHead, as_left, as_right, matern
 
 CENTERS = 1000
-LONG_CENTERS = 1500
 MAX_ENTRIES = 80_000_000  # of the rows' features
 PRECONDITIONER_ROWS = 3000
 PRIOR = 0.5
@@ -34,7 +33,7 @@ def logistic_head(
 ) -> tuple[ProcessHead, Array]:
     """The head, before its temperature; and the logits of the folds' held rows, in order, each from its own fold."""
     classes, codes = np.unique(y, return_inverse=True)
-    n_centers = min(len(y), LONG_CENTERS if len(y) > 5000 else CENTERS)
+    n_centers = min(len(y), CENTERS)
     width = n_centers + len(process.additive.sources) + 1
     rows, weights = _thinned(codes, with_unit_weights(info).weights, max(MAX_ENTRIES // width, n_centers), rng)
     # A rare class needs centres of its own.
@@ -102,8 +101,6 @@ def logistic_head(
         coefficients=[own[:n_centers].copy()],
         classes=classes,
     )
-    global ITS
-    ITS = found.n_iter
     return head, np.concatenate([np.empty((0, n_outputs)), *held_logits])
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robml.learners.evidence import Process, target_columns, with_unit_weights
+from robml.learners.solvers.process import Process, target_columns, with_unit_weights
 from robml.numerics import Array
 from robml.numerics.cholesky import inverse_factor, times_lower
 from robml.numerics.row_info import RowInfo, take
@@ -21,7 +21,7 @@ from robml.predictors.process import CHUNK_ROWS, ProcessHead, Target, as_left, a
 
 EXACT_ROWS = 3000
 CELL_ROWS = 800
-SHARED_CENTERS = 500
+SHARED_CENTERS = 300
 MAX_ROWS = 100_000
 MAX_ENTRIES = 60_000_000
 CENTER_JITTER = 1e-4
@@ -133,7 +133,7 @@ def matern_in_chunks(left: Array, right: Array) -> Array:
 
 
 def _cells(Z: Array, rng: np.random.Generator) -> tuple[Array, list[Array]]:
-    """Anchors, and the rows that are nearest each. The rows are halved along their widest direction until few enough."""
+    """Anchors, and the rows nearest each. The rows are halved along their widest direction until few enough."""
     if len(Z) <= EXACT_ROWS:
         return Z[:1], [np.arange(len(Z))]
     groups = [np.arange(len(Z))]

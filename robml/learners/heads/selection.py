@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robml.learners.heads.kernel_ridge import best_kernel, kernel_head
-from robml.learners.heads.problem import LONG_ROWS, HeadProblem, Training
+from robml.learners.heads.problem import LONG_ROWS, HeadProblem, Inner
 from robml.learners.inputs.sample import column_scales, varying_columns
 from robml.numerics import Array
-from robml.numerics.threads import single_threaded_blas
 from robml.predictors.calibration import Calibration
 from robml.predictors.embedding import Embedding
 from robml.predictors.heads import Head, KnnHead, WideKernelHead, Widening
@@ -28,14 +27,12 @@ class Contender(NamedTuple):
     is_wide: bool = False  # whether its points are a Widening's
 
 
-def fit_head(name: str, training: Training, metric: Any, build: Callable[[], Any], k: int | None = None) -> Head:
-    """Fit the head of that name on a fitted metric. `build()` gives another such metric, for inner folds."""
-    problem = HeadProblem(**vars(training), metric=metric, build=build, k=k)
+def fit_head(name: str, problem: HeadProblem) -> Head:
+    """Fit the head of that name on a fitted metric."""
     log.info("fitting the head")
-    with single_threaded_blas():
-        if name == "auto":
-            return _fit_auto(problem)
-        return HEADS[name].fit(problem)
+    if name == "auto":
+        return _fit_auto(problem)
+    return HEADS[name].fit(problem)
 
 
 def fit_knn(problem: HeadProblem) -> Head:
@@ -101,6 +98,7 @@ def _judged(problem: HeadProblem, contenders: list[Contender]) -> tuple[Contende
             parts.append(contender.make(points, fold.train).outputs(points[fold.held]))
     held = np.concatenate([fold.held for fold in problem.folds])
     calibrations = []
+    answers = []
     losses = []
     for values in map(np.concatenate, outputs):
         calibration = Calibration()
@@ -108,8 +106,10 @@ def _judged(problem: HeadProblem, contenders: list[Contender]) -> tuple[Contende
             calibration = Calibration.fit(values, problem.y[held])
             values = calibration(values)
         calibrations.append(calibration)
+        answers.append(values if problem.n_classes else values[:, 0])
         losses.append(np.mean((values - problem.outputs(held)) ** 2))
     best = int(np.argmin(losses))
+    problem.inner.append(Inner(held, answers[best]))
     return contenders[best], calibrations[best]
 
 

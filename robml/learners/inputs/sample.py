@@ -131,8 +131,21 @@ def standardized(values: Array) -> Array:
     return (centred / column_scales(centred))[:, 0]
 
 
-def read_info(n_rows: int, groups: Any, times: Any) -> RowInfo:
-    return RowInfo(_read_order("groups", groups, n_rows), _read_order("times", times, n_rows))
+def read_info(n_rows: int, groups: Any, times: Any, weights: Any = None) -> RowInfo:
+    return RowInfo(
+        _read_order("groups", groups, n_rows), _read_order("times", times, n_rows), _read_weights(weights, n_rows)
+    )
+
+
+def _read_weights(values: Any, n_rows: int) -> Array | None:
+    if values is None:
+        return None
+    weights = np.asarray(values, dtype=np.float64)
+    if weights.shape != (n_rows,) or not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise ValueError(f"sample_weight must hold a finite number of at least 0 for each of the {n_rows} rows")
+    if not weights.any():
+        raise ValueError("every sample_weight is zero, so there is nothing to learn from")
+    return weights
 
 
 def _read_order(name: str, values: Any, n_rows: int) -> Array | None:
