@@ -24,6 +24,8 @@ _PATHS = [
     "robml.learners.tuples.FromPairs",
     "robml.model.storage.load",
     "robml.model.model.Model",
+    "robml.model.checking.Check",
+    "robml.fitting.table_encoder.TableEncoder",
     "robml.fitting.public.fit",
     "robml.learners.predictors.MetricRegressor",
     "robml.learners.predictors.MetricClassifier",
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from robml.datasets.public import read_table as read_table
     from robml.errors import InputError as InputError
     from robml.fitting.public import fit as fit
+    from robml.fitting.table_encoder import TableEncoder as TableEncoder
     from robml.learners.auto import AutoMetric as AutoMetric
     from robml.learners.base import MetricLearner as MetricLearner
     from robml.learners.clipped import ClippedMetric as ClippedMetric
@@ -67,6 +70,7 @@ if TYPE_CHECKING:
     from robml.learners.tuples import FromQuadruplets as FromQuadruplets
     from robml.learners.tuples import FromTriplets as FromTriplets
     from robml.learners.worst_case import WorstCaseMetric as WorstCaseMetric
+    from robml.model.checking import Check as Check
     from robml.model.model import Model as Model
     from robml.model.storage import load as load
 else:

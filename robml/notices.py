@@ -43,6 +43,9 @@ class Code(StrEnum):
     SLOW = "slow"
     LEARNER = "learner"
     ABSENT_CLASS = "absent_class"
+    GIVEAWAY = "giveaway"
+    KEPT_ROWS = "kept_rows"
+    UNUSED_KEYS = "unused_keys"
 
 
 class Wording(NamedTuple):
@@ -123,6 +126,11 @@ WORDINGS = {
     Code.SLOW: Wording("{text}"),
     Code.LEARNER: Wording("{text}"),
     Code.ABSENT_CLASS: Wording("no training row has the class {items}, so the model never predicts it"),
+    Code.GIVEAWAY: Wording(
+        "{items} alone nearly gives the label away; if it is not known when you predict, list it under `drop`"
+    ),
+    Code.KEPT_ROWS: Wording("the model predicts from the nearest training rows, so it keeps them despite `neighbors`"),
+    Code.UNUSED_KEYS: Wording("{items} has no effect on one fit; it is for `robml run`", "`{0}`", is_warning=False),
 }
 
 

@@ -9,7 +9,7 @@ from robml.bounds.record import log_sum
 _SMALLEST_LOG_DELTA = -200.0
 
 
-def _last_where(holds: Callable[[float], bool], low: float) -> float:
+def last_where(holds: Callable[[float], bool], low: float) -> float:
     """Bisection on [low, 1], rounded up so that the limit stays valid."""
     high = 1.0
     while high - low > 1e-14 * high:
@@ -18,14 +18,16 @@ def _last_where(holds: Callable[[float], bool], low: float) -> float:
     return high
 
 
+def kl(q: float, p: float) -> float:
+    """The relative entropy of a coin of chance q from one of chance p, for 0 < p < 1."""
+    ones = q * math.log(q / p) if q > 0 else 0.0
+    zeros = (1 - q) * (math.log1p(-q) - math.log1p(-p)) if q < 1 else 0.0
+    return ones + zeros
+
+
 def kl_limit(mean: float, budget: float) -> float:
     """The largest p ≥ mean with kl(mean ‖ p) ≤ budget."""
-
-    def within(p: float) -> bool:
-        ones = mean * math.log(mean / p) if mean > 0 else 0.0
-        return ones + (1 - mean) * (math.log1p(-mean) - math.log1p(-p)) <= budget
-
-    return _last_where(within, min(mean, 1.0))
+    return last_where(lambda p: kl(mean, p) <= budget, min(mean, 1.0))
 
 
 def clopper_pearson(errors: int, rows: int, log_delta: float) -> float:
@@ -51,7 +53,7 @@ def clopper_pearson(errors: int, rows: int, log_delta: float) -> float:
         last = log_choose(rows, errors) + errors * math.log(p) + (rows - errors) * math.log1p(-p)
         return last + math.log(total) >= log_delta
 
-    return _last_where(likely, errors / rows)
+    return last_where(likely, errors / rows)
 
 
 def log_choose(n: int, k: int) -> float:
@@ -74,4 +76,4 @@ def bet(losses: float, steps: int, delta: float) -> float:
         wealth = log_sum(*(-eta * losses - steps * math.log1p(p * math.expm1(-eta)) for eta in BETS))
         return wealth - math.log(len(BETS)) < -math.log(delta)
 
-    return _last_where(is_plausible, 0.0)
+    return last_where(is_plausible, 0.0)

@@ -138,6 +138,7 @@ def certify(
         settings=settings,
         test=fit.test,
         test_wrong=fit.test_wrong(),
+        test_residuals=fit.test_residuals(),
         test_groups=take(test_groups, fit.test_order),
         grouped=groups is not None or groups_test is not None,
         k=k if fit.classifier is None else None,
@@ -183,7 +184,8 @@ class _UsersFit:
         self.train = Rows(self.features[self.order], codes[self.order])
         self.test = None
         if self.held is not None:
-            self.test = Rows(self.held[self.test_order], codes[len(self.features) :][self.test_order])
+            y_held = self.labels[1] if self.is_numeric else codes[len(self.features) :]
+            self.test = Rows(self.held[self.test_order], y_held[self.test_order])
         self.space = embedding_of(metric, self.features)
         self.offer = offer_of(self.fitted)
 
@@ -204,6 +206,17 @@ class _UsersFit:
             return None
         neighbors = NearestNeighbors(self.space(self.train.X), self.train.y, self.k, self.space.similarity)
         return neighbors.predict(self.space(self.test.X)) != self.test.y
+
+    def test_residuals(self) -> Array | None:
+        if self.test is None or not self.is_numeric:
+            return None
+        if self.classifier is not None:
+            predictions = np.ravel(self.estimator.predict(copy.deepcopy(self.tables[1])))[self.test_order]
+        else:
+            assert self.space is not None
+            targets = self.labels[0][self.order].astype(np.float64)
+            predictions = NearestNeighbors(self.space(self.train.X), targets, self.k).means(self.space(self.test.X))
+        return np.abs(predictions - self.test.y.astype(np.float64))
 
     def prototypes(self) -> "_Coded":
         X = as_given(self.fitted, self.train.X)

@@ -54,6 +54,7 @@ class Evidence:
     settings: BoundSettings = field(default_factory=BoundSettings)
     test: Rows | None = None  # in an order that ignores their values
     test_wrong: Array | None = None  # for each test row, whether the classifier errs
+    test_residuals: Array | None = None  # or, for a numeric target, by how much the prediction is off
     test_groups: Array | None = None
     test_is_population: bool = False  # if so, a tuple may hold a row twice, and `test` is the exact risk
     refutable: bool = True  # whether test rows that contradict a bound withdraw those from training rows

@@ -1,10 +1,13 @@
 """The bounds that count losses on rows which the certified object never used."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from robml import bounds
+from robml.bounds.conformal import TOLERANCE_COVERAGE, complement, score_limit, units_needed
+from robml.bounds.record import Bound, log
 from robml.certificate.evidence import Evidence, View
 from robml.certificate.quantities import Points, constant_loss, majority_error
 from robml.certificate.rule import METRIC, Finding, Need, Rule, held_out, rule
@@ -40,6 +43,40 @@ def holdout_group(evidence: Evidence) -> Finding:
     return Finding(
         replace(bound, baseline=baseline, note=f"{len(sizes)} held-out groups, each counting once"), mean, members=1
     )
+
+
+def _tolerance(evidence: Evidence) -> Finding:
+    assert evidence.test_residuals is not None
+    y = evidence.held_out.y
+    groups = None if evidence.test_groups is None else np.unique(evidence.test_groups, return_inverse=True)[1]
+    alpha = complement(TOLERANCE_COVERAGE)
+    value = score_limit(evidence.test_residuals, groups, alpha, evidence.settings.delta)
+    empirical = min(float(np.quantile(evidence.test_residuals, TOLERANCE_COVERAGE, method="inverted_cdf")), value)
+    note = "" if groups is None else f"{groups.max() + 1} held-out groups, each counting once"
+    if math.isinf(value):
+        note = (
+            f"it needs {units_needed(alpha, evidence.settings.delta)} held-out {'rows' if groups is None else 'groups'}"
+        )
+    bound = Bound(
+        name="holdout_tolerance",
+        quantity="absolute_error_90",
+        empirical=empirical,
+        log_gap=log(value - empirical),
+        trivial=math.inf,
+        baseline=float(np.quantile(np.abs(y - np.median(y)), TOLERANCE_COVERAGE, method="inverted_cdf")),
+        note=note,
+    )
+    return Finding(bound, empirical, members=1)
+
+
+holdout_tolerance = Rule(
+    measure=_tolerance,
+    rows="held_out",
+    assumes=(held_out(1), Need(lambda evidence: evidence.test_residuals is not None, "it needs a regressor")),
+    counts_groups=True,
+    asked=Need(lambda evidence: not evidence.n_classes, "it is about a numeric target"),
+    is_numeric=True,
+)
 
 
 def _clipped(members: int, rescaled: bool) -> Rule:

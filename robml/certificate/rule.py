@@ -29,6 +29,7 @@ class Rule:
     assumes: tuple[Need, ...] = ()  # what it cannot be computed without; else it is `assumption_unmet`
     counts_groups: bool = False
     asked: Need | None = None  # if it is computed only on request
+    is_numeric: bool = False  # whether it is about a numeric target, and not about classes
 
     def __call__(self, evidence: Evidence) -> Finding:
         return self.measure(evidence)

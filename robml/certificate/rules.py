@@ -32,6 +32,7 @@ RULES: dict[str, Rule | Measure] = {
     "holdout_verification": holdout.holdout_verification,
     "holdout_pair_fitted": holdout.holdout_pair_fitted,
     "holdout_triplet_fitted": holdout.holdout_triplet_fitted,
+    "holdout_tolerance": holdout.holdout_tolerance,
     "holdout_robust": moves.holdout_robust,
     "progressive": progressive.progressive,
     "shift": holdout.shift,
@@ -80,7 +81,7 @@ def _apply(name: str, rule: Rule, evidence: Evidence) -> Finding:
         nothing = dict.fromkeys(("empirical", "log_gap", "trivial"), math.nan)
         return Finding(Bound(name=name, quantity="", unmet=reason, applies=applies, **nothing))  # type: ignore[arg-type]
 
-    if not evidence.n_classes:
+    if not (evidence.n_classes or rule.is_numeric):
         return without_value("it is about classes, and the target is numeric", applies=False)
     for need in (*([rule.asked] if rule.asked else []), *rule.about):
         if not need.holds(evidence):

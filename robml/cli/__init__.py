@@ -9,7 +9,7 @@ from robml import __version__
 from robml.cli.bound import bound_app
 from robml.cli.console import reporting_errors, say
 from robml.cli.inspecting import init, inspect
-from robml.cli.models import fit, neighbors, predict, transform
+from robml.cli.models import check, fit, match, neighbors, predict, transform
 
 app = typer.Typer(
     help=(
@@ -39,7 +39,7 @@ def _options(
 ) -> None: ...
 
 
-for _command in (fit, predict, neighbors, transform, inspect, init):
+for _command in (fit, predict, check, match, neighbors, transform, inspect, init):
     app.command()(_command)
 
 

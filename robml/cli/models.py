@@ -29,6 +29,7 @@ FormatKeys = Annotated[
 Force = Annotated[bool, typer.Option("--force", help="Replace a file at --out even if robml did not write it.")]
 Search = Annotated[str, typer.Option(help="exact, or faiss, which is approximate and reports its recall.")]
 MAX_PLOTTED_ROWS = 20_000
+PLOT_STARTS = {".png": b"\x89PNG", ".pdf": b"%PDF", ".svg": b"<?xml"}
 
 
 class _Progress(logging.Handler):
@@ -62,23 +63,40 @@ def fit(
     triplets: Annotated[
         Path | None, typer.Option(help="Learn from this file of three ids: anchor, nearer, farther.")
     ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Of two classes, the one to find. Default: the rarer.")
+    ] = None,
+    recall: Annotated[float | None, typer.Option(help="Set the threshold to find this share of that class.")] = None,
+    precision: Annotated[
+        float | None, typer.Option(help="Or so that this share of the flagged rows are of that class.")
+    ] = None,
+    cost_ratio: Annotated[
+        float | None, typer.Option(help="Or from the cost of a miss over that of a false alarm.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Fit a model on your table, score it, certify it and save it."""
     with reporting_errors():
         from robml.cli.outputs import FORCE
+        from robml.config.loading import parse_yaml
         from robml.datasets.links import LinkFile
+        from robml.fitting.deciding import Wishes
         from robml.fitting.route import fit_model
+        from robml.model.archive import SIGNATURE
         from robml.ownership import check_output, refuse_foreign
+        from robml.validation import as_flag
 
         check_output(out, [source, pairs, triplets])
         links = LinkFile.given(pairs, triplets)
-        table, stated, keys = _fit_request(source, label, method, settings or [])
+        own = [text for text in settings or [] if text.partition("=")[0].strip() == "neighbors"]
+        keeps_rows = as_flag(parse_yaml(own[-1].partition("=")[2])) if own else True
+        wishes = Wishes(positive, recall, precision, cost_ratio, keeps_rows)
+        table, stated, keys = _fit_request(source, label, method, [text for text in settings or [] if text not in own])
         check_output(out, [table.path, table.test, table.labels])
         if not force:
-            refuse_foreign(out, advice=FORCE)
+            refuse_foreign(out, advice=FORCE, start=SIGNATURE)
         with logging_to(_Progress()):
-            model = fit_model(table, stated, keys, holdout, links)
+            model = fit_model(table, stated, keys, holdout, links, wishes)
         model.save(out, force)
         usage = f"ITEMS --{links.kind} NEW.csv" if links else "NEW.csv"
         say(repr(model), f"wrote {out}; use it with: robml predict {out} {usage} --out predictions.csv")
@@ -106,22 +124,31 @@ def _fit_request(
     return fit_request(content, [Path()], None)
 
 
-def _open(
-    path: Path, table: str, settings: list[str] | None, outputs: list[Path | None]
-) -> tuple["Model", "TableOptions"]:
+def _table(table: str, settings: list[str] | None, outputs: list[Path | None]) -> "TableOptions":
     from robml.datasets.keys import table_options
-    from robml.model.storage import load
     from robml.ownership import check_output
 
     options = table_options(table_keys(table, None, settings) if settings else {"path": table})
     for output in filter(None, outputs):
-        check_output(output, [path, options.path, options.labels])
+        check_output(output, [options.path, options.labels])
+    return options
+
+
+def _open(
+    path: Path, table: str, settings: list[str] | None, outputs: list[Path | None]
+) -> tuple["Model", "TableOptions"]:
+    from robml.model.storage import load
+    from robml.ownership import check_output
+
+    options = _table(table, settings, outputs)
+    for output in filter(None, outputs):
+        check_output(output, [path])
     return load(path), options
 
 
 def _report(written: "Written", out: Path) -> None:
     findings = written.findings
-    for warning in findings.warnings():
+    for warning in findings.warnings() + written.warnings:
         say(f"warning: {warning}", error=True)
     say(*(f"note: {note}" for note in findings.notes()), *written.lines, f"wrote {out}, for {findings.n_rows} rows")
 
@@ -134,23 +161,78 @@ def predict(
     triplets: Annotated[
         Path | None, typer.Option(help="Say whether each anchor is nearer its second id than its third.")
     ] = None,
+    coverage: Annotated[
+        float | None, typer.Option(help="Add a set of classes, or an interval, that is right for this share of rows.")
+    ] = None,
+    by_class: Annotated[bool, typer.Option("--by-class", help="Cover that share of every class.")] = False,
+    on_average: Annotated[
+        bool, typer.Option("--on-average", help="Smaller sets, whose coverage is not certified for this very model.")
+    ] = False,
+    max_error: Annotated[
+        float | None, typer.Option(help="Mark the rows that are sure: at most this share of them are wrong.")
+    ] = None,
+    reasons: Annotated[
+        int | None, typer.Option(min=1, metavar="K", help="Add the K columns that move each prediction most.")
+    ] = None,
     settings: FormatKeys = None,
     search: Search = "exact",
     force: Force = False,
 ) -> None:
     """Predict new rows with a saved model."""
     with reporting_errors():
-        from robml.cli.outputs import write_predictions
+        from robml.cli.predictions import Extras, write_predictions
         from robml.datasets.links import LinkFile
         from robml.ownership import check_output
 
         model, options = _open(model_file, table, settings, [out])
+        extras = Extras(coverage, by_class, not on_average, max_error, reasons or 0)
         if links := LinkFile.given(pairs, triplets):
             from robml.cli.judgements import write_judgements
 
+            if extras != Extras():
+                raise InputError(f"sets, intervals, sure answers and reasons are for rows, and not for --{links.kind}")
             check_output(out, [pairs, triplets])
             return _report(write_judgements(model, options, links, out, force), out)
-        _report(write_predictions(model.with_search(search), options, out, force), out)
+        _report(write_predictions(model.with_search(search), options, extras, out, force), out)
+
+
+def check(
+    model_file: ModelFile,
+    table: NewTable,
+    alpha: Annotated[float, typer.Option(help="The chance of a false alarm.")] = 0.01,
+    settings: FormatKeys = None,
+) -> None:
+    """Test whether new rows have drifted, or refute the certificate.
+
+    The exit status is 0 if all is quiet, and 3 on an alarm.
+    """
+    with reporting_errors():
+        from robml.model.applying import Oddities
+
+        model, options = _open(model_file, table, settings, [])
+        findings = Oddities()
+        found = model._checked(model.chunks(options, findings), findings, alpha)
+        for warning in findings.warnings():
+            say(f"warning: {warning}", error=True)
+        say(*(f"note: {note}" for note in findings.notes()), repr(found))
+    raise typer.Exit(3 if found.drifted or found.refuted else 0)
+
+
+def match(
+    model_file: ModelFile,
+    items: Annotated[str, typer.Argument(metavar="ITEMS", help="The records, with their ids.")],
+    out: Annotated[Path, typer.Option(help="The CSV to write: one row for each pair that matches.")],
+    other: Annotated[str | None, typer.Argument(metavar="[OTHER]", help="A second table, to link with.")] = None,
+    settings: FormatKeys = None,
+    force: Force = False,
+) -> None:
+    """Find duplicates, or links, with a model of pairs."""
+    with reporting_errors():
+        from robml.cli.judgements import write_matches
+
+        model, options = _open(model_file, items, settings, [out])
+        second = None if other is None else _table(other, settings, [out])
+        _report(write_matches(model, options, second, out, force), out)
 
 
 def transform(
@@ -168,11 +250,11 @@ def transform(
 
         if out is None and plot is None:
             raise InputError("give --out, --plot, or both")
-        if plot and (plot.suffix.lower() not in (".png", ".pdf", ".svg") or plot == out):
+        if plot and (plot.suffix.lower() not in PLOT_STARTS or plot == out):
             raise InputError(f"--plot must be a .png, .pdf or .svg file of its own; got {plot}")
         model, options = _open(model_file, table, settings, [out, plot])
         if plot and not force:
-            refuse_foreign(plot, advice=FORCE.replace("--out", "--plot"))
+            refuse_foreign(plot, advice=FORCE.replace("--out", "--plot"), start=PLOT_STARTS[plot.suffix.lower()])
         sample = PlotSample(model, MAX_PLOTTED_ROWS if plot else 0)
         written = write_points(model, options, out, force, sample.add)
         if plot:

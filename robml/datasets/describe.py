@@ -1,10 +1,13 @@
 """A Dataset in words, for `robml inspect`."""
 
+import math
+
 import numpy as np
 
 from robml.datasets.calendar import spelt_date
 from robml.datasets.dataset import Dataset
 from robml.datasets.kinds import KINDS
+from robml.datasets.kinds.base import Feature, Words
 from robml.datasets.schema import TableSchema
 from robml.errors import listed
 from robml.numerics import Array
@@ -62,3 +65,16 @@ def feature_lines(schema: TableSchema, X: Array | None = None) -> list[str]:
     if len(names) > MAX_COLUMNS:
         lines.append(f"  and {len(names) - MAX_COLUMNS} more")
     return lines
+
+
+def spelt_cell(feature: Feature, value: float, words: Words | None = None) -> str:
+    """A cell as it was read, in a few characters."""
+    if math.isnan(value):
+        return "missing"
+    if feature.levels is not None:
+        return feature.levels[int(value)][:40] if value >= 0 else "a new category"
+    if feature.kind == "text":
+        return (words or {}).get(value, "other text")[:40]
+    if feature.kind == "date":
+        return spelt_date(value)
+    return f"{value:.7g}" + (" s" if feature.kind == "duration" else "")

@@ -112,6 +112,8 @@ def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: 
         width=table.width - table.n_attached,
         missing=options.missing,
         not_missing=options.not_missing,
+        group=None if roles.group is None else table.names[roles.group],
+        group_pattern=options.group_pattern,
     )
     return Dataset(
         name=table_name(options),

@@ -20,6 +20,7 @@ from robml.formats.cells import is_number, matched_names, number, same_name, spe
 from robml.formats.options import NameOrPosition, TableOptions
 from robml.formats.raw import RawTable, Request, Text
 from robml.numerics import Array
+from robml.numerics.seeds import seed_for
 
 UNKNOWN_CLASS = -1
 _PYTHON_TYPES = ("string", "date", "datetime", "datetime64", "timedelta", "timedelta64", "interval")
@@ -34,6 +35,8 @@ class TableSchema:
     width: int = 0  # of the first table, without columns attached from elsewhere
     missing: list[Any] = field(default_factory=list)
     not_missing: list[str] = field(default_factory=list)
+    group: str | None = None  # the column of groups, which is among the ids
+    group_pattern: str | None = None
     # For a model of pairs or triplets:
     item_id: str | None = None  # the column that names the items; None for row numbers
     verdicts: list[str] = field(default_factory=list)  # how "different" and "the same" were spelt
@@ -166,6 +169,17 @@ class TableSchema:
     def read_ids(self, table: RawTable) -> dict[str, Text]:
         found = zip(self.ids, self.locate(table, self.ids), strict=True)
         return {feature.name: table.text(position) for feature, position in found if position is not None}
+
+    def read_later_groups(self, table: RawTable) -> Array | None:
+        """A number for each row, which only the rows of its group share; None if the table does not say."""
+        found = self.locate(table, [feature for feature in self.ids if feature.name == self.group])
+        if not found or found[0] is None:
+            return None
+        try:
+            text = read_groups(table, found[0], TableOptions(path="", group_pattern=self.group_pattern))
+        except InputError:
+            return None
+        return np.array([seed_for(level) for level in text.levels], dtype=np.uint64)[text.codes]
 
     def class_values(self) -> Array:
         """The classes for Python: of the type that they were given in, or as which they are all spelt."""

@@ -42,3 +42,18 @@ def best_threshold(
     cut = cuts[np.argmax(merit)]
     padded = np.concatenate([[ordered[0] - spread], ordered, [ordered[-1] + spread]])
     return float(padded[cut] / 2 + padded[cut + 1] / 2)
+
+
+def best_slope(margins: Array, same: Array) -> float:
+    """The slope at which sigmoid(slope·margin) has the least log loss. As in Platt's method, no label is certain."""
+    from scipy.optimize import minimize_scalar
+
+    unit = float(np.abs(margins).mean()) or 1.0
+    signed = np.where(same, margins, -margins) / unit
+    doubt = 1 / (len(same) + 2)
+
+    def loss(logarithm: float) -> float:
+        logits = np.exp(logarithm) * signed
+        return float(np.mean(np.logaddexp(0.0, -logits) + doubt * logits))
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-6, 5), method="bounded").x) / unit)

@@ -90,6 +90,7 @@ def certify_fit(
         settings=options.settings(),
         test=Rows(parts.test.X[order], parts.test.y[order]),
         test_wrong=(answers.predictions != parts.test.y)[order],
+        test_residuals=None if dataset.classes else np.abs(answers.predictions - parts.test.y)[order],
         test_groups=take(dataset.info.groups, parts.split.test[order]),
         k=fit.k,
         ball=_ball(parts.validation.X, options),
@@ -97,11 +98,21 @@ def certify_fit(
         prototypes=prototypes,
         progress=partial(_progress, recipe, dataset, parts.draw, settings) if wants_progress else None,
         grouped=dataset.info.groups is not None,
-        sample_flaw=parts.splitter.flaw or dataset.flaw or ("" if dataset.info.weights is None else WEIGHTED),
+        sample_flaw=sample_flaw(parts),
         training_flaw="" if dataset.is_clean else FILLED,
-        holdout_flaw=REUSED if dataset.n_fixed_test and reuses(parts.test.X, parts.train.X) else "",
+        holdout_flaw=holdout_flaw(parts),
     )
     return bound_rows(evidence, options.only)
+
+
+def sample_flaw(parts: Parts) -> str:
+    """Why the rows, or the groups, are not an i.i.d. sample."""
+    return parts.splitter.flaw or parts.dataset.flaw or ("" if parts.dataset.info.weights is None else WEIGHTED)
+
+
+def holdout_flaw(parts: Parts) -> str:
+    """Why the test rows are not fresh."""
+    return REUSED if parts.dataset.n_fixed_test and reuses(parts.test.X, parts.train.X) else ""
 
 
 def _ball(held: Array, options: BoundOptions) -> Ball | None:

@@ -9,33 +9,49 @@ from robml.datasets.reading import read_dataset
 from robml.errors import InputError, naming
 from robml.evaluation.scores import Answers
 from robml.evaluation.splitters import Split
-from robml.fitting.assess import answer_test_rows, certify_fit, column_weights, plain_score, score_with_interval
+from robml.fitting.assess import (
+    certify_fit,
+    column_weights,
+    holdout_flaw,
+    plain_score,
+    sample_flaw,
+    score_with_interval,
+)
+from robml.fitting.deciding import Wishes, first_decision
+from robml.fitting.held_out import answer_held_out, with_spread
+from robml.fitting.importances import giveaways, measure_importances
 from robml.fitting.method import Method, check_recipe, prepare_method
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Draw, Parts, check_split, draw_parts, split_notices
 from robml.fitting.train import Fit, fit_best, predictor_of
 from robml.formats.options import TableOptions
-from robml.model.assessment import Assessment, HeldOut
-from robml.notices import Code
+from robml.model.assessment import Assessment
+from robml.notices import Code, Notices
 from robml.numerics.memory import require_memory
-from robml.numerics.row_info import take
 from robml.numerics.search import import_faiss
+from robml.numerics.threads import single_threaded_blas
 from robml.progress import log
 
 ESTIMATE_FOLDS = 5
 ESTIMATE_SHARE = 0.2
 TUNING_SHARE = 0.1
 # The bounds on the model's own error, and those that a key asks for.
-ERROR_BOUNDS = ["holdout_knn", "holdout_group"]
+ERROR_BOUNDS = ["holdout_knn", "holdout_group", "holdout_tolerance"]
 ASKED_BOUNDS = {"move": "holdout_robust", "density_ratio": "shift", "label_shift": "shift"}
 
 
 class LabelledRows:
-    def __init__(self, table: TableOptions, method: Method, settings: FitSettings, holdout: float) -> None:
+    def __init__(
+        self, table: TableOptions, method: Method, settings: FitSettings, holdout: float, wishes: Wishes
+    ) -> None:
+        wishes.check(holdout > 0 or table.test is not None)
+        self.wishes = wishes
         settings.check_task(table.task)
         if settings.search == "faiss":
             import_faiss()
         asked = [name for key, name in ASKED_BOUNDS.items() if getattr(settings.bounds, key) is not None]
+        if wishes.rule and "holdout_robust" in asked:
+            raise InputError(f"`bounds.move` is about k-NN's own vote, and has no meaning with {wishes.rule}")
         bounds = settings.bounds.model_copy(update={"only": ERROR_BOUNDS + asked, "progressive": False})
         self.settings = settings.model_copy(update={"bounds": bounds})
         self.method = method
@@ -49,6 +65,7 @@ class LabelledRows:
             splitter.check()
             self.first_split = splitter.split(0)
             check_split(self.dataset, self.first_split, 0, settings.k, self.scores, bool(method.tune))
+            self.decision = first_decision(wishes, self.dataset, self.first_split.train)
         width = encoded_width(self.dataset.schema.features)
         floats = self.dataset.X.itemsize / 2 * len(self.dataset.y) * width
         require_memory(floats, f"{self.dataset.name} with {width:,} columns", "drop columns")
@@ -57,6 +74,9 @@ class LabelledRows:
             self.recipe = prepare_method(method, settings.standardize, task=table.task)
             if slow := check_recipe(self.recipe, len(self.first_split.train), {width}, self.scores):
                 self.notices.add(Code.SLOW, text=slow)
+        unused = [key for key in ("time_limit", "predictions", "matrices") if key in settings.model_fields_set]
+        unused += ["splits.repeats"] * ("repeats" in settings.splits.model_fields_set)
+        self.notices.add(Code.UNUSED_KEYS, items=unused)
 
     def split(self) -> Parts:
         return draw_parts(self.dataset, self.draw, self.first_split if self.holds_out else self._final_split())
@@ -77,8 +97,10 @@ class LabelledRows:
             raise InputError(f"{self.recipe.algorithm} cannot be fitted on {self.dataset.name}: {error}") from None
         head = fit.predictor.head
         if fit.space is None:
-            return replace(fit, predictor=predictor_of(head, head.space(parts.train.X.shape[1]), parts, k=1))
-        return fit
+            fit = replace(fit, predictor=predictor_of(head, head.space(parts.train.X.shape[1]), parts, k=1))
+        if not self.wishes.neighbors and head.searched() is None:
+            fit = replace(fit, predictor=fit.predictor.without_training_rows())
+        return with_spread(fit, parts)
 
     def assess(self, parts: Parts, fit: Fit) -> Assessment:
         assert fit.space is not None
@@ -91,24 +113,31 @@ class LabelledRows:
             in_time=self.dataset.info.times is not None,
             weights=column_weights(fit.space.L, fit.space, parts) or {},
             delta=self.settings.bounds.delta,
+            classes=self.dataset.classes,
+            decision=self.decision,
         )
         if not self.holds_out:
             return self._cross_validated(assessment)
         log.info("scoring and certifying")
-        answers = answer_test_rows(fit, parts, self.scores)
-        rows = certify_fit(self.recipe, parts, self.settings, fit, answers)
-        groups = take(self.dataset.info.groups, parts.split.test)
-        if groups is not None:
-            groups = np.unique(groups, return_inverse=True)[1]
+        held, answers, decision = answer_held_out(fit, parts, self.scores, self.decision, assessment.delta)
+        assessment = replace(assessment, decision=decision)
+        bounds = self.settings.bounds.model_copy(update={"delta": assessment.decided_delta})
+        rows = certify_fit(self.recipe, parts, self.settings.model_copy(update={"bounds": bounds}), fit, answers)
+        log.info("measuring the columns' importances")
+        with single_threaded_blas():
+            importances = measure_importances(fit.predictor, parts, assessment.weights)
+        notices = Notices()
+        notices.add(Code.GIVEAWAY, items=giveaways(importances, parts))
         return replace(
             assessment,
             n_scored=len(parts.test.y),
-            n_groups=0 if groups is None else int(groups.max()) + 1,
+            n_groups=0 if held.groups is None else held.n_units,
             scores={name: score_with_interval(name, parts, answers) for name in self.scores},
             bounds=[row for row in rows if row.status != "not_applicable"],
-            held_out=HeldOut(
-                labels=parts.test.y, predictions=answers.predictions, probabilities=answers.probabilities, groups=groups
-            ),
+            held_out=held,
+            flaw=sample_flaw(parts) or holdout_flaw(parts),
+            importances=importances,
+            notices=notices,
         )
 
     def _cross_validated(self, assessment: Assessment) -> Assessment:
@@ -122,7 +151,7 @@ class LabelledRows:
             log.info(f"cross-validating, fold {number + 1} of {folds or 1}")
             parts = draw_parts(self.dataset, replace(self.draw, folds=folds, split=number))
             labels.append(parts.test.y)
-            answers.append(answer_test_rows(self.train(parts), parts, self.scores))
+            answers.append(answer_held_out(self.train(parts), parts, self.scores, self.decision, assessment.delta)[1])
         y = np.concatenate(labels)
         scores = {
             name: plain_score(name, y, Answers.joined(answers), len(self.dataset.classes)) for name in self.scores
@@ -131,7 +160,9 @@ class LabelledRows:
 
     def _method_title(self, fit: Fit) -> str:
         details = [type(fit.estimator).__name__]
-        if fit.offer.choice:
+        if fit.offer.choice == "evidence":
+            details = ["EvidenceMetric"]
+        elif fit.offer.choice:
             details.append(f"which chose {fit.offer.choice!r}")
         details += [f"{key}={value}" for key, value in fit.choice.items()]
         return f"{self.method.title} ({', '.join(details)}) with {fit.predictor.head.describe()}"

@@ -6,8 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from robml.certificate.from_tuples import holdout_tuples
 from robml.datasets.dataset import Dataset
@@ -16,7 +14,10 @@ from robml.datasets.reading import read_dataset
 from robml.errors import InputError, naming
 from robml.evaluation.scores import area_under_roc
 from robml.evaluation.splitters import Split
+from robml.evaluation.tuple_split import split_by_item
+from robml.evaluation.verification import best_slope
 from robml.fitting.assess import column_weights
+from robml.fitting.deciding import Wishes
 from robml.fitting.from_rows import ESTIMATE_SHARE
 from robml.fitting.method import Method, prepare_method
 from robml.fitting.split import Draw, Parts, draw_parts
@@ -24,50 +25,37 @@ from robml.fitting.train import Fit, predictor_of
 from robml.formats import read_raw
 from robml.formats.options import TableOptions
 from robml.formats.raw import Request
+from robml.learners.logistic import FieldMetric
 from robml.learners.tuples import FromPairs, FromTriplets
 from robml.model.assessment import Assessment, Scored
 from robml.numerics import Array
+from robml.numerics.outliers import OutlierWarning
 from robml.numerics.row_info import take
 from robml.numerics.seeds import rng_for
 from robml.predictors.heads import ThresholdHead
 from robml.progress import log
 
 DELTA = 0.05
-# Tuples that fall into clusters no larger than this share are held out by whole clusters, which loses none.
-SMALL_CLUSTER = 0.05
 ABLE = {"pairs": ("pair", "itml", "clipped"), "triplets": ("triplet", "clipped")}
 
 
-def split_by_item(units: Array, holdout: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Which tuples train and which test, so that no item (or group) is on both sides. `units` is (tuples, size)."""
-    m, size = units.shape
-    count = units.max() + 1
-    edges = scipy.sparse.coo_array(
-        (np.ones(m * (size - 1)), (np.repeat(units[:, 0], size - 1), units[:, 1:].ravel())), (count, count)
-    )
-    clusters = connected_components(edges, directed=False)[1][units[:, 0]]
-    if np.bincount(clusters).max() <= SMALL_CLUSTER * m:
-        present = rng.permutation(np.unique(clusters))
-        is_test = np.isin(clusters, present[: max(1, round(holdout * len(present)))])
-        return ~is_test, is_test
-    # A tuple is kept only if all its items are on one side, so a share q of the items tests about q^size of them.
-    odds = (holdout / (1 - holdout)) ** (1 / size)
-    present = rng.permutation(np.unique(units))
-    n_held = np.isin(units, present[: round(odds / (1 + odds) * len(present))]).sum(axis=1)
-    return n_held == 0, n_held == size
-
-
 class LinkedItems:
-    def __init__(self, table: TableOptions, file: LinkFile, method: Method, holdout: float) -> None:
+    def __init__(self, table: TableOptions, file: LinkFile, method: Method, holdout: float, wishes: Wishes) -> None:
+        if unusable := [name for name in wishes.stated if name != "neighbors"]:
+            raise InputError(f"`{unusable[0]}` has no meaning with --{file.kind}")
+        wishes.check(holds_out=True)
+        self.keeps_rows = wishes.neighbors
         self.kind = file.kind
         self.holdout = holdout
         self.learner = _learner(method, file.kind)
         self.dataset, self.links = _read(table, file)
+        if self.learner is None and any(feature.kind == "text" for feature in self.dataset.schema.features):
+            self.learner = FieldMetric()
         self.notices = self.dataset.notices
         groups = self.dataset.info.groups
         self.units = self.links.rows if groups is None else groups[self.links.rows]
-        self.rng = rng_for("tuples", len(self.units))
-        self.is_train, self.is_test = split_by_item(self.units, holdout or ESTIMATE_SHARE, self.rng)
+        rng = rng_for("tuples", len(self.units))
+        self.is_train, self.is_test, self.weights = split_by_item(self.units, holdout or ESTIMATE_SHARE, rng)
         if not self.is_test.any() or self.is_train.sum() < 2:
             raise InputError(
                 f"holding out by item leaves {self.is_train.sum()} {self.kind} to fit and {self.is_test.sum()} to "
@@ -92,16 +80,22 @@ class LinkedItems:
         estimator: Any = FromPairs(self.learner, X) if self.kind == "pairs" else FromTriplets(self.learner, X)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("ignore", OutlierWarning)  # the reader reports those, by the column's name
+            estimator.with_blocks(parts.blocks)
             try:
                 estimator.fit(self.links.rows[chosen], take(self.links.same, chosen))
             except ValueError as error:
                 raise InputError(f"the {chosen.sum()} training {self.kind} cannot be fitted: {error}") from None
         offer = estimator.offer()
-        head = ThresholdHead(threshold=estimator.threshold_ if self.kind == "pairs" else None)
+        head = ThresholdHead(threshold=None)
+        if self.links.same is not None:
+            margins = estimator.threshold_ + estimator.decision_function(self.links.rows[chosen])
+            head = ThresholdHead(threshold=estimator.threshold_, slope=best_slope(margins, self.links.same[chosen]))
+        predictor = predictor_of(head, offer.embedding(), parts, k=1)
         return Fit(
             estimator=estimator,
             offer=offer,
-            predictor=predictor_of(head, offer.embedding(), parts, k=1),
+            predictor=predictor if self.keeps_rows else predictor.without_training_rows(),
             warnings=[str(warning.message) for warning in caught],
         )
 
@@ -110,14 +104,13 @@ class LinkedItems:
         tested = self.links.rows[self.is_test]
         same = take(self.links.same, self.is_test)
         wrong = (scored.estimator.predict(tested) == 1) != (True if same is None else same)
-        scores = {"error": Scored(float(wrong.mean()), constant=0.5)}
+        weights = self.weights[self.is_test]
+        share = 0.5 if same is None else float(np.average(same, weights=weights))
+        scores = {"error": Scored(float(np.average(wrong, weights=weights)), constant=min(share, 1 - share))}
         if same is not None:
-            scores["error"] = Scored(float(wrong.mean()), constant=float(min(same.mean(), 1 - same.mean())))
-            if not math.isnan(auc := area_under_roc(same, scored.estimator.decision_function(tested))):
-                scores["auc"] = Scored(auc, constant=0.5)
-        bounds = []
-        if self.holdout:
-            bounds.append(holdout_tuples(self.units[self.is_test], self.units[:0, 0], wrong, same, DELTA, self.rng))
+            auc = area_under_roc(same, scored.estimator.decision_function(tested), weights)
+            scores |= {} if math.isnan(auc) else {"auc": Scored(auc, constant=0.5)}
+        bounds = [holdout_tuples(self.units[self.is_test], wrong, same, DELTA, weights)] if self.holdout else []
         return Assessment(
             method=f"{type(fit.estimator).__name__} with {type(fit.estimator.learner_).__name__}",
             table=self.dataset.name,
@@ -145,7 +138,7 @@ def _learner(method: Method, kind: str) -> Any:
 
 
 def _read(options: TableOptions, file: LinkFile) -> tuple[Dataset, Links]:
-    for key in ("time", "test", "labels"):
+    for key in ("time", "test", "labels", "weight"):
         if getattr(options, key) is not None:
             raise InputError(f"`{key}` has no meaning with --{file.kind}")
     with naming(file.options.path):

@@ -3,19 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit
 
 from robml.learners.base import MetricLearner
 from robml.learners.inputs.sample import Sample
 from robml.learners.offer import Traits
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.solution import Solution
+from robml.learners.solvers.solution import Outcome, Solution
 from robml.learners.solvers.span import row_span
 from robml.numerics import Array
 
 STRENGTH = 3.0
 START_DISTANCE = 4.0  # the mean length of an edge at the start
 SCALE_PRIOR = 0.02  # a slight pull of the identity's factor to its start, so that separable tuples have an optimum
+FIELD_STRENGTH = 0.5
 MAX_STEPS = 200
 TOLERANCE = 1e-3
 
@@ -60,3 +62,32 @@ class LogisticMetric(MetricLearner):
         found = lbfgs.minimize(objective, np.append(first * identity, START_DISTANCE), MAX_STEPS, TOLERANCE, floor=0.1)
         L = found.point[:-1].reshape(p, p)
         return replace(found, point=L @ span.basis if span else L)
+
+
+class FieldMetric(LogisticMetric):
+    """For records with text: one weight for each field, by logistic regression on the fields' squared distances.
+
+    A full matrix on hashed n-grams would learn the training names themselves.
+    """
+
+    def _solve(self, sample: Sample) -> Solution:
+        tuples = sample.tuples
+        assert tuples is not None
+        ids = np.arange(sample.X.shape[1]) if sample.blocks is None else sample.blocks.ids
+        squares = np.stack(
+            [tuples.values(np.ascontiguousarray(sample.X[:, ids == field])) for field in range(ids.max() + 1)], axis=2
+        )
+        features = np.column_stack([np.einsum("ie,ief->if", tuples.signs, squares), -tuples.signs.sum(axis=1)])
+        pulls = np.append(np.full(squares.shape[2], FIELD_STRENGTH), 0.0)
+
+        def objective(point: Array) -> tuple[float, Array]:
+            t = features @ point
+            value = tuples.weights @ np.logaddexp(0.0, t) + pulls @ point**2
+            return float(value), features.T @ (tuples.weights * expit(t)) + 2 * pulls * point
+
+        start = np.append(np.ones(squares.shape[2]), squares.sum(axis=2).mean()) / squares.shape[2]
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start))
+        roots = np.sqrt(found.x[ids])
+        outcome = Outcome.OUT_OF_ITERATIONS if found.status == 1 else Outcome.CONVERGED
+        L = np.diag(roots)[roots > 0] if roots.any() else np.zeros((1, len(roots)))
+        return Solution(point=L, objective=found.fun / len(features), n_iter=found.nit, outcome=outcome)

@@ -10,18 +10,12 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from robml.evaluation.scores import area_under_roc
 from robml.evaluation.verification import STRATEGIES, best_threshold
 from robml.learners.inputs.arguments import check_choice, check_number
-from robml.learners.inputs.tuple_input import (
-    KINDS,
-    fetch,
-    read_pair_labels,
-    read_tuples,
-    read_weights,
-    warn_of_contradictions,
-)
+from robml.learners.inputs.tuple_input import KINDS, fetch, read_pair_labels, read_tuples, warn_of_contradictions
 from robml.learners.logistic import LogisticMetric
 from robml.learners.losses.tuple_loss import Tuples
 from robml.learners.offer import Offer, Traits, traits_of
 from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
 
 CHUNK_ENTRIES = 1 << 21
 
@@ -29,10 +23,36 @@ CHUNK_ENTRIES = 1 << 21
 class _FromTuples(BaseEstimator):
     size: int
     traits = Traits(takes_tuples=True)
+    _blocks: Blocks | None = None
 
     def __init__(self, learner: Any = None, preprocessor: Any = None) -> None:
         self.learner = learner
         self.preprocessor = preprocessor
+
+    @property
+    def components_(self) -> Array:
+        """L, in the units of the items. Assigning to it changes the metric, and leaves any threshold as it is."""
+        return self.learner_.components_
+
+    @components_.setter
+    def components_(self, L: Array) -> None:
+        self.learner_.components_ = np.asarray(L, dtype=np.float64)
+
+    def with_blocks(self, blocks: Any) -> Self:
+        """Say which columns of the items are scaled together in later fits, as the outputs of one text are.
+
+        Parameters
+        ----------
+        blocks : Blocks or None
+            The `blocks_` of a fitted `TableEncoder`.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        self._blocks = blocks
+        return self
 
     def _new_learner(self) -> Any:
         if self.learner is None:
@@ -51,7 +71,7 @@ class _FromTuples(BaseEstimator):
         return learner
 
     def _fit(self, tuples: Any, same: Array | None, weights: Array) -> None:
-        learner = self._new_learner()
+        learner = self._new_learner().with_blocks(self._blocks)
         used = weights > 0
         items, places = read_tuples(
             tuples if used.all() else np.asarray(tuples)[used], self.size, self.preprocessor, distinct=True
@@ -62,9 +82,8 @@ class _FromTuples(BaseEstimator):
                 raise ValueError("sample_weight leaves pairs of one kind only, and both kinds are needed")
         warn_of_contradictions(places, same)
         signs = None if same is None else np.where(same, 1.0, -1.0)
-        rows = items if self.learner is None else items.astype(np.float64, copy=False)
+        rows = items if isinstance(learner, LogisticMetric) else items.astype(np.float64, copy=False)
         self.learner_ = learner._fit_tuples(rows, Tuples.of(places, signs, weights[used]))
-        self.components_ = self.learner_.components_
         self.n_features_in_ = items.shape[1]
 
     def _distances(self, tuples: Any, size: int, *edges: tuple[int, int]) -> list[Array]:

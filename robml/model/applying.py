@@ -124,8 +124,8 @@ def apply_schema(
             y = _read_labels(table, options, schema, findings)
             findings.layout = findings.layout or table.notes
             _count_oddities(cells, schema, encoder, extent, findings)
-            # Encoded rows can be far wider than their cells.
-            step = max(1, ENCODED_ENTRIES // len(encoder.names))
+            # Encoded rows, and their probabilities, can be far wider than their cells.
+            step = max(1, ENCODED_ENTRIES // max(len(encoder.names), 2 * len(schema.label.levels or [])))
             for start in range(0, len(cells), step):
                 rows = slice(start, start + step)
                 part = table if len(cells) <= step else table.take(rows)

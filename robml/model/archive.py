@@ -23,7 +23,7 @@ from robml.datasets.kinds.base import Feature
 from robml.datasets.schema import TableSchema
 from robml.errors import InputError
 from robml.model.applying import Extent
-from robml.model.assessment import Assessment, HeldOut, Scored
+from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Scored
 from robml.model.migration import STEPS
 from robml.notices import Notice, Notices
 from robml.numerics import Array
@@ -34,6 +34,7 @@ from robml.predictors.embedding import Embedding
 from robml.predictors.feature_maps import FeatureMap, KernelMap
 from robml.predictors.predictor import Predictor
 from robml.predictors.registry import HEADS
+from robml.predictors.spread import Spread
 from robml.rows import BoundRow
 
 FORMAT = 2
@@ -43,7 +44,7 @@ MAX_INDEX_BYTES = 200_000_000
 # A file names each class, so one that is renamed, or loses a field, needs a step in `migration.py`.
 _STORED = (
     *(TableSchema, Feature, Encoder, Extent, Predictor, Embedding, BinnedEmbedding, FeatureMap, KernelMap),
-    *(Assessment, HeldOut, Scored, BoundRow, Notice),
+    *(Spread, Profile, Assessment, HeldOut, Decision, Importance, Scored, BoundRow, Notice),
 )
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from robml.notices import Notices
 from robml.numerics import Array
 from robml.rows import BoundRow
@@ -21,8 +23,39 @@ class HeldOut:
 
     labels: Array
     predictions: Array
-    probabilities: Array | None = None
+    scores: Array  # how badly the label suits the row: for a number, |y − f(x)|/σ(x)
+    confidences: Array | None = None  # the probability of the predicted class
+    probabilities: Array | None = None  # by class code, unless the classes are many
     groups: Array | None = None  # numbered from 0
+    # From training rows alone: the confidences above which a tenth of the rows lie, two tenths, and so on.
+    deciles: Array | None = None
+
+    @property
+    def n_units(self) -> int:
+        return len(self.labels) if self.groups is None else int(self.groups.max()) + 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """For two classes: predict `positive` if its probability is at least `threshold`."""
+
+    positive: int  # its code
+    threshold: float = 0.5
+    rule: str = ""  # "recall", "precision" or "cost_ratio"; empty if the likelier class wins
+    target: float = 0.0  # the value that was asked for
+    candidates: int = 1  # the thresholds that held-out rows chose among, which other limits must pay for
+
+    def __call__(self, predictions: Array, probabilities: Array) -> Array:
+        if not self.rule:
+            return predictions
+        return np.where(probabilities[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
+
+
+class Importance(NamedTuple):
+    """The rise in the held-out loss when one column is shuffled."""
+
+    rise: float
+    error: float  # its standard error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,5 +77,22 @@ class Assessment:
     delta: float = 0.05
     weights: dict[str, float] = field(default_factory=dict)  # each column's share of the metric
     held_out: HeldOut | None = None
+    flaw: str = ""  # why the held-out rows give estimates, and no guarantees
+    classes: list[str] = field(default_factory=list)  # by code; empty in format 1
+    decision: Decision | None = None
+    importances: dict[str, Importance] = field(default_factory=dict)
+    command: list[str] = field(default_factory=list)  # the words that repeat the fit
     notices: Notices = field(default_factory=Notices)
     versions: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def caveat(self) -> str:
+        """Why what the held-out rows say is only an estimate; empty if it is a guarantee."""
+        if self.flaw or not self.notices.doubts:
+            return self.flaw
+        return "of " + " and ".join(dict.fromkeys(notice.wording.doubt for notice in self.notices.doubts))
+
+    @property
+    def decided_delta(self) -> float:
+        """The δ of a limit on the predictions, whose threshold the held-out rows may have chosen."""
+        return self.delta / (self.decision.candidates if self.decision else 1)

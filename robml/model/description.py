@@ -1,40 +1,68 @@
 """A model in plain words, for `robml fit` and `robml inspect`."""
 
 import math
+import shlex
+from dataclasses import replace
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
+import numpy as np
+
+from robml.bounds.conformal import TOLERANCE_COVERAGE, complement, units_needed
 from robml.datasets.describe import feature_lines
 from robml.datasets.schema import TableSchema
 from robml.errors import listed
 from robml.evaluation.scores import SCORES
-from robml.model.assessment import Assessment
-from robml.notices import Code
-from robml.rows import as_columns
+from robml.model.assessment import Assessment, Decision
+from robml.model.guarantees import Rate, confidence, new_rows, percent, precision, recall, too_few
+from robml.rows import BoundRow, as_columns
 from robml.text import one_line
 
-TOP_COLUMNS = 8
+TOP_COLUMNS = 5
+UNBALANCED = 3  # the commonest class has at least so many times the rows of the rarest
+MAX_RECALLS = 4
+_OF_GROUPS = "the error on a row of a new group"
 # The bounds on the model's own error, the most fitting first, with what each is about and what it takes for i.i.d.
 _CLAIMS = {
-    "holdout_group": ("the error on a row of a new group", "groups"),
+    "holdout_group": (_OF_GROUPS, "groups"),
     "holdout_knn": ("the error on new rows", "rows"),
     "holdout_tuples": ("the error on tuples of new items", "tuples"),
+    "holdout_tolerance": ("predictions", "rows"),
 }
 
 
 def summary(assessment: Assessment) -> list[str]:
     lines = [f"method: {assessment.method}", f"trained on: {trained_on(assessment)}"]
+    lines += score_lines(assessment) + certificate_lines(assessment) + class_lines(assessment)
+    return [one_line(line) for line in lines + _column_lines(assessment)]
+
+
+def score_lines(assessment: Assessment) -> list[str]:
+    lines = []
     for name, score in assessment.scores.items():
         line = f"{score_kind(assessment)} {SCORES[name].title}: {_number(name, score.value)}"
         if score.ci_low is not None and score.ci_high is not None and not math.isnan(score.ci_low):
-            line += f" (95% interval {_number(name, score.ci_low)} to {_number(name, score.ci_high)})"
+            is_exact = name == "error" and not (assessment.n_groups or assessment.flaw)
+            interval = f"{_number(name, score.ci_low)} to {_number(name, score.ci_high)}"
+            line += f" ({'' if is_exact else 'approximate '}95% interval {interval})"
         lines.append(f"{line}, {scored_on(assessment)}")
         if not math.isnan(score.constant):
             lines.append(f"  a constant answer ({constant_answer(assessment)}) scores {_number(name, score.constant)}")
-    lines += _certificate(assessment)
-    if top := list(_heaviest_first(assessment.weights).items())[:TOP_COLUMNS]:
-        shares = ", ".join(f"{name} ({share:.0%})" for name, share in top if share > 0)
-        lines.append(f"columns that matter most: {shares}")
-    return [one_line(line) for line in lines]
+    return lines
+
+
+def _column_lines(assessment: Assessment) -> list[str]:
+    if assessment.importances:
+        clear = [(name, found) for name, found in assessment.importances.items() if found.rise > 2 * found.error]
+        rises = ", ".join(f"{name} ({found.rise:.2g} ± {found.error:.1g})" for name, found in clear[:TOP_COLUMNS])
+        return [
+            f"columns that matter most: {rises or 'none does clearly, on these held-out rows'}",
+            *["  each is the rise in the held-out loss when that column is shuffled, ± its standard error"]
+            * bool(clear),
+        ]
+    top = list(_heaviest_first(assessment.weights).items())[:TOP_COLUMNS]
+    shares = ", ".join(f"{name} ({share:.0%})" for name, share in top if share > 0)
+    return [f"heaviest columns in the distance: {shares}"] if shares else []
 
 
 def _heaviest_first(weights: dict[str, float]) -> dict[str, float]:
@@ -79,13 +107,11 @@ def why_uncertified(assessment: Assessment) -> str:
         return "the model saw every item; an estimate from another fit guarantees nothing about it"
     if assessment.n_other_fits:
         return "the model saw every row; an estimate from other fits guarantees nothing about it"
-    return "the bounds are about classes, and a numeric target's loss has no limit"
+    return "a model of a numeric target that was saved in format 1 must be fitted again for one"
 
 
 def doubt(assessment: Assessment) -> str:
-    if Code.REPEATING_ID in assessment.notices:
-        return "see the warning about an id that repeats"
-    return ""
+    return "; ".join(f"see the warning about {notice.wording.doubt}" for notice in assessment.notices.doubts)
 
 
 def as_about(assessment: Assessment, schema: TableSchema) -> dict[str, Any]:
@@ -115,27 +141,110 @@ def _number(name: str, value: float) -> str:
     return f"{value:.4g}" if name in ("rmse", "mae") else f"{value:.3f}"
 
 
-def _certificate(assessment: Assessment) -> list[str]:
+def certificate_row(assessment: Assessment) -> BoundRow | None:
+    """The bound on the model's own error."""
     rows = {row.bound: row for row in assessment.bounds}
-    name = next((name for name in _CLAIMS if name in rows), None)
-    if name is None:
+    return next((rows[name] for name in _CLAIMS if name in rows), None)
+
+
+def bound_columns(assessment: Assessment) -> list[dict[str, Any]]:
+    """The bounds in the columns of bounds.csv, with any doubt in their notes."""
+    doubts = [f"in doubt: {notice.wording.doubt}" for notice in assessment.notices.doubts]
+    return [as_columns(replace(row, note="; ".join(filter(None, [row.note, *doubts])))) for row in assessment.bounds]
+
+
+def rounded_up(value: float, decimals: int | None = None) -> str:
+    """An upper limit, to so many decimals or else to four digits."""
+    if decimals is not None:
+        return f"{math.ceil(10**decimals * value - 1e-9) / 10**decimals:.{decimals}f}"
+    return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(f'{value:.12g}')):g}"
+
+
+def rounded_down(share: float) -> str:
+    return f"{math.floor(1000 * share + 1e-9) / 1000:.3f}"
+
+
+def certificate_lines(assessment: Assessment) -> list[str]:
+    row = certificate_row(assessment)
+    if row is None:
         return [f"certificate: none, as {why_uncertified(assessment)}"]
-    row = rows[name]
+    what, units = _CLAIMS[row.bound]
+    units = "groups" if assessment.n_groups else units
+    is_numeric = row.bound == "holdout_tolerance"
+    doubts = [f"  in doubt: {notice}" for notice in assessment.notices.doubts]
     if row.status == "assumption_unmet":
-        return [f"certificate: none, as an assumption is unmet: {row.note}"]
-    what, units = _CLAIMS[name]
-    limit = math.ceil(1000 * row.value - 1e-9) / 1000
-    lines = [
-        f"certificate: with {100 - 100 * assessment.delta:.4g}% confidence, {what} is at most {limit:.3f} ({name})"
-    ]
+        estimate = f"  as an estimate, {percent(TOLERANCE_COVERAGE)} of predictions are within {row.empirical:.4g}"
+        return [f"certificate: none, as an assumption is unmet: {row.note}", *[estimate] * is_numeric, *doubts]
+    if math.isinf(row.value):
+        return [
+            f"certificate: none, as {row.note}, and there are {assessment.n_groups or assessment.n_scored}",
+            *doubts,
+        ]
+    if is_numeric:
+        claim = f"at least {percent(TOLERANCE_COVERAGE)} of predictions are within {rounded_up(row.value)}"
+    else:
+        claim = f"{what} is at most {rounded_up(row.value, 3)}"
+    lines = [f"certificate: with {confidence(assessment)}, {claim} ({row.bound})"]
     if row.note:
-        lines.append(f"  it stands on {row.note}")
+        lines.append(f"  it stands on {row.note}" + f", whose mean error is {row.empirical:.3f}" * (what == _OF_GROUPS))
+    if what == _OF_GROUPS and (error := assessment.scores.get("error")) and error.value > row.value:
+        lines.append("  the error over all rows is above it: large groups are harder, and it is no limit on rows")
     if row.status == "vacuous":
-        lines.append(f"  that is vacuous: no better than a constant answer. More held-out {units} would tighten it")
+        can_tighten = not row.empirical >= row.baseline
+        advice = f"More held-out {units} would tighten it" if can_tighten else "The model itself does no better"
+        lines.append(f"  that is vacuous: no better than a constant answer. {advice}")
     lines.append(f"  it assumes that held-out and new {units} are drawn independently from one population (i.i.d.)")
-    if doubt(assessment):
-        lines.append(f"  {doubt(assessment)}")
-    return lines
+    return lines + doubts
+
+
+def class_lines(assessment: Assessment) -> list[str]:
+    """The threshold and what it promises; or, if the classes are unbalanced, each one's recall."""
+    decision = assessment.decision
+    classes = assessment.classes
+    lines = [] if decision is None or not decision.rule else _threshold_lines(assessment, decision)
+    if assessment.held_out is None or not classes:
+        return lines
+    sure = "estimated" if assessment.caveat else "certified"
+    kind = "limits are estimates" if assessment.caveat else f"each limit has {confidence(assessment)}"
+
+    def worded(rate: Rate) -> str:
+        return f"{rate.value:.3f} of {rate.n_rows:,} ({sure} at least {rounded_down(rate.least)})"
+
+    if decision is not None:
+        name = classes[decision.positive]
+        rates = {"recall": recall(assessment, decision.positive), "precision": precision(assessment, decision.positive)}
+        for title, rate in rates.items():
+            # The rate that chose the threshold has its own limit, which pays for no candidates.
+            least = max(rate.least, decision.target * (title == decision.rule))
+            lines += [f"  {title} of {name!r}: {worded(rate._replace(least=least))}"] * (rate.n_rows > 0)
+        return lines if decision.rule else [f"the positive class ({kind}):", *lines]
+    sizes = np.bincount(assessment.held_out.labels, minlength=len(classes))
+    present = np.flatnonzero(sizes)
+    if sizes.max() < UNBALANCED * sizes.min() or len(classes) > sizes.sum() / 5:
+        return []
+    lines = [f"the classes are unbalanced; recall, the share of a class's rows that are found ({kind}):"]
+    for code in present[np.argsort(sizes[present], kind="stable")][:MAX_RECALLS].tolist():
+        lines.append(f"  {classes[code]}: {worded(recall(assessment, code))}")
+    if len(classes) == 2:
+        return [*lines, f"  to find more of them: --positive {shlex.quote(classes[int(sizes.argmin())])} --recall 0.8"]
+    return [*lines, "  for sets that cover every class: robml predict --coverage 0.9 --by-class"]
+
+
+def _threshold_lines(assessment: Assessment, decision: Decision) -> list[str]:
+    name = assessment.classes[decision.positive]
+    if decision.rule == "cost_ratio":
+        why = f"as a miss costs {decision.target:g} false alarms"
+    else:
+        kind = "as an estimate" if assessment.caveat else f"with {confidence(assessment)}"
+        why = f"so that, {kind}, its {decision.rule} on {new_rows(assessment)} is at least {decision.target:g}"
+    if 0 < decision.threshold < math.inf:
+        return [f"threshold: {name!r} is predicted from a probability of {decision.threshold:.3g}, {why}"]
+    needed = units_needed(complement(decision.target), assessment.delta)
+    if math.isinf(decision.threshold):
+        needs = too_few(assessment, needed, " flagged with no error, and more for each error")
+        return [f"threshold: {name!r} is never predicted, as no precision of {decision.target:g} is certified; {needs}"]
+    needs = too_few(assessment, needed, " of that class, with a probability above 0")
+    return [f"threshold: {name!r} is always predicted, as nothing less certifies that {decision.rule}; {needs}"]
 
 
 def describe_model(schema: TableSchema, assessment: Assessment) -> list[str]:

@@ -10,17 +10,35 @@ import numpy as np
 
 from robml.datasets.encoder import Encoder
 from robml.datasets.keys import table_options
+from robml.datasets.kinds.base import Feature
+from robml.datasets.links import LinkFile
 from robml.datasets.schema import TableSchema
 from robml.errors import InputError
 from robml.formats.options import NameOrPosition, TableOptions
+from robml.model.answers import Answered
 from robml.model.applying import Chunk, Extent, Oddities, apply_schema
 from robml.model.archive import write_archive
 from robml.model.assessment import Assessment
-from robml.model.description import as_about, summary
+from robml.model.checking import TEST_SHARE, Check, Reservoir, judge
+from robml.model.description import as_about, bound_columns, summary
+from robml.model.differences import differences
+from robml.model.guarantees import (
+    Promise,
+    check_share,
+    held_out_of,
+    interval_promise,
+    older_format,
+    set_promise,
+    sure_promise,
+)
 from robml.model.migration import assessment_from
+from robml.model.pairs import Items, embed_items, find_matches, judge_tuples, matching_head, threshold_head
+from robml.model.profile import Seen
+from robml.model.reasons import outputs, reasons
+from robml.model.scorecard import Scorecard
 from robml.numerics import Array
 from robml.predictors.predictor import Predictor
-from robml.rows import BoundRow, as_columns, columns_of
+from robml.rows import BoundRow, columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,6 +81,10 @@ class Model:
         It is a view of `assessment`, and as an argument it stands in for that.
     assessment : Assessment
         The scores, the bounds, the notices, and the answer for each held-out row.
+    profile : Profile, optional
+        What ordinary rows look like, for `novelty`, `check` and `reasons`.
+    training_cells : ndarray of shape (n_training_rows, n_features), optional
+        The training rows as they were read, for `neighbors`.
 
     Examples
     --------
@@ -80,6 +102,8 @@ class Model:
     training_ids: Array | None = None
     about: InitVar[Any] = _About()
     assessment: Assessment = _UNASSESSED
+    profile: Profile | None = None
+    training_cells: Array | None = None
 
     def __post_init__(self, about: dict[str, Any] | None) -> None:
         if about and self.assessment is _UNASSESSED:
@@ -105,7 +129,29 @@ class Model:
         """The bounds on this model's error, in the columns of bounds.csv. Empty if it has none."""
         import pandas as pd
 
-        return pd.DataFrame(map(as_columns, self.assessment.bounds), columns=columns_of(BoundRow))
+        return pd.DataFrame(bound_columns(self.assessment), columns=columns_of(BoundRow))
+
+    @property
+    def importances(self) -> "pd.Series":
+        """The rise in the held-out loss when each column is shuffled, largest first.
+
+        The loss is the Brier score, or the squared error over the target's variance. `attrs["error"]` holds the
+        standard errors.
+        """
+        import pandas as pd
+
+        held_out_of(self.assessment, "importances")
+        found = self.assessment.importances
+        rises = pd.Series({name: value.rise for name, value in found.items()}, name="importance")
+        rises.attrs["error"] = {name: value.error for name, value in found.items()}
+        return rises
+
+    @property
+    def metric_weights(self) -> "pd.Series":
+        """Each column's share of the learnt distance, largest first. A column can weigh much and predict nothing."""
+        import pandas as pd
+
+        return pd.Series(self.assessment.weights, name="weight", dtype=float).sort_values(ascending=False)
 
     def __repr__(self) -> str:
         return "\n".join(summary(self.assessment))
@@ -131,11 +177,21 @@ class Model:
         """
         return apply_schema(options, self.schema, self.encoder, self.extent, findings, also_text)
 
-    def _read(self, table: Any, keys: dict[str, Any]) -> Iterator[Chunk]:
-        findings = Oddities()
+    def _read(self, table: Any, keys: dict[str, Any], findings: Oddities | None = None) -> Iterator[Chunk]:
+        findings = findings or Oddities()
         yield from self.chunks(table_options({"path": table, **keys}), findings)
         for text in findings.notes() + findings.warnings():
             warnings.warn(text, stacklevel=4)
+
+    def _answered(self, table: Any, keys: dict[str, Any]) -> Iterator[Answered]:
+        return (Answered.of(self.predictor, self.assessment, chunk.X) for chunk in self._read(table, keys))
+
+    def _profile_for(self, wanted: str, needs_held_out: bool = True) -> Profile:
+        if needs_held_out or self.assessment.unit != "rows":
+            held_out_of(self.assessment, wanted)
+        if self.profile is None:
+            raise older_format(wanted)
+        return self.profile
 
     def answer(self, X: Array) -> tuple[Array, Array | None]:
         """Predict encoded rows.
@@ -152,21 +208,15 @@ class Model:
         probabilities : ndarray of shape (n_rows, n_classes) or None
             In the order of `classes_`. A head that only decides gives 0 and 1.
         """
-        if not self.predictor.head.answers_rows:
-            raise InputError("this model was learnt from pairs or triplets, so it has no classes; give it --pairs")
-        predictions, probabilities = self.predictor.head.answer(self.predictor.inputs(X))
-        if not self.schema.label.levels:
-            return predictions, None
-        if probabilities is None:
-            return predictions, (predictions[:, None] == self.class_order).astype(np.float64)
-        return predictions, probabilities[:, self.class_order]
+        found = Answered.of(self.predictor, self.assessment, X)
+        return found.predictions, None if found.probabilities is None else found.probabilities[:, self.class_order]
 
     def predict(self, table: Any, **table_keys: Any) -> Array:
         """Predict every row of a table, in order.
 
         Parameters
         ----------
-        table : str, Path, DataFrame or ndarray
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
             Rows with the model's columns, in any order and any format. Other columns are ignored.
         **table_keys
             Keys of its format, such as `delimiter` or `sheet`.
@@ -176,7 +226,7 @@ class Model:
         ndarray of shape (n_rows,)
             Labels as they were spelt, or numbers.
         """
-        predictions = np.concatenate([self.answer(chunk.X)[0] for chunk in self._read(table, table_keys)])
+        predictions = np.concatenate([part.predictions for part in self._answered(table, table_keys)])
         return self.schema.class_values()[predictions] if self.schema.label.levels else predictions
 
     def predict_proba(self, table: Any, **table_keys: Any) -> Array:
@@ -184,7 +234,7 @@ class Model:
 
         Parameters
         ----------
-        table : str, Path, DataFrame or ndarray
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
             Rows with the model's columns, in any order and any format. Other columns are ignored.
         **table_keys
             Keys of its format, such as `delimiter` or `sheet`.
@@ -198,12 +248,229 @@ class Model:
             raise InputError("this model predicts no classes, so it has no probabilities")
         return np.concatenate([np.asarray(self.answer(chunk.X)[1]) for chunk in self._read(table, table_keys)])
 
+    def predict_set(
+        self, table: Any, coverage: float = 0.9, by_class: bool = False, certified: bool = True, **table_keys: Any
+    ) -> Array:
+        """Give each row a set of classes that holds its true one, for at least `coverage` of new rows.
+
+        Parameters
+        ----------
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
+            Rows with the model's columns, in any order and any format. Other columns are ignored.
+        coverage : float, default=0.9
+            The share of new rows that must be covered. Nothing is promised about any one row.
+        by_class : bool, default=False
+            Cover that share of every class's rows. Plain sets can miss a rare class every time.
+        certified : bool, default=True
+            The coverage holds for this very model, with the certificate's confidence. If False, it holds on average
+            over held-out sets, as in split conformal prediction.
+        **table_keys
+            Keys of its format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows, n_classes)
+            In the order of `classes_`. A certified set always holds the likeliest class, and another may be empty.
+            With too few held-out rows a set holds any class, and a warning says how many would do.
+        """
+        limits = _warned(set_promise(self.assessment, coverage, by_class, certified))
+        sets = [part.sets(limits, certified) for part in self._answered(table, table_keys)]
+        return np.concatenate(sets)[:, self.class_order]
+
+    def predict_interval(self, table: Any, coverage: float = 0.9, certified: bool = True, **table_keys: Any) -> Array:
+        """Give each row an interval that holds its true value, for at least `coverage` of new rows.
+
+        Parameters
+        ----------
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
+            Rows with the model's columns, in any order and any format. Other columns are ignored.
+        coverage : float, default=0.9
+            The share of new rows that must be covered. Nothing is promised about any one row.
+        certified : bool, default=True
+            The coverage holds for this very model, with the certificate's confidence. If False, it holds on average
+            over held-out sets, as in split conformal prediction.
+        **table_keys
+            Keys of its format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper end, farther apart where the model is less sure. With too few held-out rows they
+            are infinite, and a warning says how many would do.
+        """
+        limit = _warned(interval_promise(self.assessment, coverage, certified))
+        return np.concatenate([part.intervals(limit) for part in self._answered(table, table_keys)])
+
+    def is_sure(self, table: Any, max_error: float = 0.05, **table_keys: Any) -> Array:
+        """Say which predictions are sure enough that at most `max_error` of them are wrong.
+
+        Parameters
+        ----------
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
+            Rows with the model's columns, in any order and any format. Other columns are ignored.
+        max_error : float, default=0.05
+            The certified error among the rows that are sure.
+        **table_keys
+            Keys of its format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows,)
+            All False, with a warning, if the held-out rows certify no such rows.
+        """
+        limit = _warned(sure_promise(self.assessment, max_error))
+        return np.concatenate([part.confidences >= limit for part in self._answered(table, table_keys)])
+
+    def novelty(self, table: Any, **table_keys: Any) -> Array:
+        """Give each row a p-value, which is small if it is unlike the training rows.
+
+        Parameters
+        ----------
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
+            Rows with the model's columns, in any order and any format. Other columns are ignored.
+        **table_keys
+            Keys of its format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            At most a share α of ordinary rows get α or less, on average. With n held-out rows, or groups, none gets
+            less than 1/(n + 1).
+        """
+        profile = self._profile_for("novelty")
+        if self.assessment.caveat:
+            warnings.warn(f"these p-values are estimates, because {self.assessment.caveat}", stacklevel=2)
+        chunks = self._read(table, table_keys)
+        return np.concatenate([profile.p_values(Seen.of(chunk), self.encoder) for chunk in chunks])
+
+    def check(self, table: Any, alpha: float = 0.01, **table_keys: Any) -> Check:
+        """Test whether a batch is like the held-out rows and, if it has labels, whether it refutes the certificate.
+
+        Parameters
+        ----------
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
+            Rows with the model's columns, in any order and any format. Other columns are ignored.
+        alpha : float, default=0.01
+            The chance of a false alarm, of drift and refutation together.
+        **table_keys
+            Keys of its format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        Check
+            With `p_value`, `drifted`, `columns`, `shifts`, `scores` and `refuted`.
+        """
+        findings = Oddities()
+        return self._checked(self._read(table, table_keys, findings), findings, alpha)
+
+    def _checked(self, chunks: Iterator[Chunk], findings: Oddities, alpha: float) -> Check:
+        check_share("alpha", alpha)
+        profile = self._profile_for("a check of new rows")
+        batch = Reservoir()
+        card = Scorecard(self.assessment, self.schema, alpha * (1 - 2 * TEST_SHARE))
+        for chunk in chunks:
+            batch.add(Seen.of(chunk), self.schema.read_later_groups(chunk.table))
+            if chunk.y is not None:
+                answered = Answered.of(self.predictor, self.assessment, chunk.X)
+                card.add(chunk, answered.predictions, answered.probabilities)
+        if findings.label_error:
+            card.forget()
+        return judge(batch, card, profile, self.encoder, self.schema, alpha)
+
+    def reasons(self, table: Any, **table_keys: Any) -> "pd.DataFrame":
+        """Share each row's prediction out among the table's columns, as Shapley values.
+
+        Parameters
+        ----------
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
+            Rows with the model's columns, in any order and any format. Other columns are ignored.
+        **table_keys
+            Keys of its format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        DataFrame of shape (n_rows, n_columns)
+            A row's values sum to its prediction minus the mean one, which `attrs["mean"]` holds. For classes they
+            are effects on the probability of the class that is predicted, and there is a mean for each class.
+        """
+        import pandas as pd
+
+        background = self._profile_for("reasons", needs_held_out=False).background
+        effects = [self._reasons(part) for part in self._answered(table, table_keys)]
+        frame = pd.DataFrame(np.concatenate(effects), columns=self.schema.owners[0])
+        means = outputs(self.predictor, background).mean(axis=0).tolist()
+        is_numeric = self.schema.label.levels is None
+        frame.attrs["mean"] = means[0] if is_numeric else dict(zip(self.schema.class_values(), means, strict=True))
+        return frame
+
+    def _reasons(self, answered: Answered) -> Array:
+        background = self._profile_for("reasons", needs_held_out=False).background
+        names, owners = self.schema.owners
+        known = self.assessment.importances
+        weights = np.array([known[name].rise if known else self.assessment.weights.get(name, 0.0) for name in names])
+        codes = np.zeros(len(answered.X), dtype=np.int64) if answered.probabilities is None else answered.predictions
+        return reasons(self.predictor, background, answered.X, codes, owners[self.encoder.sources], weights)
+
+    def predict_pairs(self, items: Any, pairs: Any, **table_keys: Any) -> "pd.DataFrame":
+        """Say whether each pair of items is the same, as `robml predict --pairs` does.
+
+        Parameters
+        ----------
+        items : str, Path, DataFrame, ndarray or list of dicts
+            The items, with their ids.
+        pairs : str, Path, DataFrame or ndarray
+            Two columns of ids.
+        **table_keys
+            Keys of the items' format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        DataFrame
+            The ids, `prediction` (spelt as the labels were), `distance` and `probability`.
+        """
+        import pandas as pd
+
+        threshold_head(self.predictor)
+        file = LinkFile(table_options({"path": pairs}), "pairs")
+        spelt = Feature(name="", position=0, levels=self.schema.verdicts)
+        verdicts = replace(self.schema, label=spelt).class_values()
+        return pd.DataFrame(judge_tuples(self.predictor, self._items(items, table_keys), file, verdicts).columns)
+
+    def match(self, items: Any, other: Any = None, **table_keys: Any) -> "pd.DataFrame":
+        """Find the duplicates in one table, or the links between two, as `robml match` does.
+
+        The certificate and the probabilities are about pairs drawn like the labelled ones, not about all pairs.
+
+        Parameters
+        ----------
+        items : str, Path, DataFrame, ndarray or list of dicts
+            The items, with their ids.
+        other : str, Path, DataFrame, ndarray or list of dicts, optional
+            A second table. Each pair then has one item from each.
+        **table_keys
+            Keys of their format, such as `delimiter` or `sheet`.
+
+        Returns
+        -------
+        DataFrame
+            `id_a`, `id_b`, `distance` and `probability`; within one table also `cluster`.
+        """
+        import pandas as pd
+
+        head = matching_head(self.predictor)
+        second = None if other is None else self._items(other, table_keys)
+        return pd.DataFrame(find_matches(head, self._items(items, table_keys), second).columns)
+
+    def _items(self, table: Any, keys: dict[str, Any]) -> Items:
+        name = str(table) if isinstance(table, str | Path) else "the items"
+        return embed_items(self._read(table, keys), self.predictor, self.schema.item_id, name)
+
     def transform(self, table: Any, **table_keys: Any) -> Array:
         """Map the rows to the learnt space.
 
         Parameters
         ----------
-        table : str, Path, DataFrame or ndarray
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
             Rows with the model's columns, in any order and any format. Other columns are ignored.
         **table_keys
             Keys of its format, such as `delimiter` or `sheet`.
@@ -221,7 +488,7 @@ class Model:
 
         Parameters
         ----------
-        table : str, Path, DataFrame or ndarray
+        table : str, Path, DataFrame, ndarray, dict or list of dicts
             Rows with the model's columns, in any order and any format. Other columns are ignored.
         k : int, default=5
             How many.
@@ -232,16 +499,19 @@ class Model:
         -------
         DataFrame
             `row` (from 0), `rank` (from 1), `neighbor` (its id, or else its row), `label`, `distance` and
-            `neighbor_row`. A bilinear form's `distance` is minus its similarity.
+            `neighbor_row`; and `differs`, the columns in which it differs most, with its value and then the row's.
+            A bilinear form's `distance` is minus its similarity.
         """
         import pandas as pd
 
         parts: list[pd.DataFrame] = []
         for chunk in self._read(table, table_keys):
-            parts.append(pd.DataFrame(self.explain(chunk.X, k, sum(map(len, parts)) // k if parts else 0, spelt=False)))
+            parts.append(
+                pd.DataFrame(self.explain(chunk.X, k, sum(map(len, parts)) // k if parts else 0, False, chunk))
+            )
         return pd.concat(parts, ignore_index=True)
 
-    def explain(self, X: Array, k: int, first_row: int, spelt: bool) -> dict[str, Array]:
+    def explain(self, X: Array, k: int, first_row: int, spelt: bool, chunk: Chunk | None = None) -> dict[str, Array]:
         """Find the nearest training rows of encoded rows.
 
         Parameters
@@ -254,6 +524,8 @@ class Model:
             The place of the first in its table.
         spelt : bool
             Give labels as text, even if they are numbers.
+        chunk : Chunk, optional
+            The same rows as they were read, for the column `differs`.
 
         Returns
         -------
@@ -262,13 +534,15 @@ class Model:
         """
         reference = self.predictor.reference
         assert reference is not None and self.predictor.embed is not None
+        if not len(reference.y):
+            raise InputError("this model was fitted with neighbors=false, so it has no training rows to show")
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= len(reference.y):
             raise InputError(f"k must be from 1 to {len(reference.y)}, the number of training rows; got {k}")
         rows, distances = (values.ravel() for values in reference.neighbors.index.nearest(self.predictor.embed(X), k))
         labels = reference.y[rows] if self.schema.label.name else np.full(len(rows), "")
         if self.schema.label.levels:
             labels = (np.array(self.schema.label.levels, dtype=object) if spelt else self.schema.class_values())[labels]
-        return {
+        columns = {
             "row": first_row + np.repeat(np.arange(len(X)), k),
             "rank": np.tile(np.arange(1, k + 1), len(X)),
             "neighbor": (self.training_rows if self.training_ids is None else self.training_ids)[rows],
@@ -276,6 +550,9 @@ class Model:
             "distance": -distances if reference.similarity else distances,
             "neighbor_row": self.training_rows[rows],
         }
+        if chunk is not None and self.training_cells is not None:
+            columns["differs"] = differences(chunk, self.training_cells, rows.reshape(-1, k), self.schema)
+        return columns
 
     def with_search(self, search: str) -> "Model":
         """Return the same model with another way to find neighbours.
@@ -295,7 +572,7 @@ class Model:
         return replace(self, predictor=self.predictor.with_search(search))
 
     def save(self, path: str | Path, force: bool = False) -> None:
-        """Write the model, atomically. The file holds the training rows, in the learnt space, with their labels.
+        """Write the model, atomically. The file holds training rows, so guard it as you do the table.
 
         Parameters
         ----------
@@ -305,3 +582,9 @@ class Model:
             Replace a file there even if it is not a robml model.
         """
         write_archive({part.name: getattr(self, part.name) for part in fields(self)}, Path(path).expanduser(), force)
+
+
+def _warned(promise: Promise) -> Any:
+    for text in promise.warnings:
+        warnings.warn(text, stacklevel=3)
+    return promise.limit

@@ -4,7 +4,7 @@ Exact search scores a tile of rows against a block of queries by one matrix prod
 among the nearest given the product's rounding, and measures those again in double precision.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +90,34 @@ class Index:
         values = -both[:, 1] * self.unit**2 if self.similarity else np.sqrt(both[:, 1]) * self.unit
         return both[:, 0].astype(np.int64), values
 
+    def within(self, queries: Array | None, radius: float) -> Iterator[tuple[Array, Array]]:
+        """Queries and rows, among which are all that lie within the radius. None pairs each row with the later ones."""
+        source = self.points if queries is None else queries
+        dtype = self._rows.dtype
+
+        def block(start: int) -> tuple[Array, Array]:
+            scaled = self._scaled(source[start : start + QUERY_BLOCK])
+            lengths = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+            floor = (0.5 * (lengths**2 - (radius / self.unit) ** 2) - self._margin(lengths)).astype(dtype)
+            extended = np.hstack([scaled, np.ones((len(scaled), 1))], dtype=dtype)
+            found = []
+            for first in range(start if queries is None else 0, len(self._rows), TILE):
+                scores = extended @ self._rows[first : first + TILE].T
+                active = np.flatnonzero(scores.max(axis=1) >= floor)
+                query, row = np.nonzero(scores[active] >= floor[active, None])
+                found.append((start + active[query], first + row))
+            query, row = map(np.concatenate, zip(*found, strict=True))
+            return (query[query < row], row[query < row]) if queries is None else (query, row)
+
+        return map_in_order(block, range(0, len(source), QUERY_BLOCK))
+
+    def _margin(self, lengths: Array) -> Array:
+        """The rounding of a sum of p + 1 products, and the tie tolerance, for queries of these lengths."""
+        if not lengths.max() < 1e30:
+            raise InputError("a row is too far from the training rows to measure; is one of its values a code?")
+        rounding = (np.sqrt(self.points.shape[1]) + 4) * np.finfo(self._rows.dtype).eps
+        return rounding * self._longest * (lengths + self._longest) + TIE_TOLERANCE * (lengths + self._longest) ** 2
+
     def _neighborhoods(self, queries: Array, k: int, own: int | None) -> Neighborhoods | None:
         candidates = self._candidates(queries, k, own)
         if candidates is None:
@@ -131,11 +159,7 @@ class Index:
         n_queries, p = queries.shape
         dtype = self._rows.dtype
         lengths = np.sqrt(np.einsum("ij,ij->i", queries, queries))
-        if not lengths.max() < 1e30:
-            raise InputError("a row is too far from the training rows to measure; is one of its values a code?")
-        # The rounding of a sum of p + 1 products, and the tie tolerance.
-        margin = (np.sqrt(p) + 4) * np.finfo(dtype).eps * self._longest * (lengths + self._longest)
-        margin += TIE_TOLERANCE * (lengths + self._longest) ** 2
+        margin = self._margin(lengths)
         extended = np.ones((n_queries, p + 1), dtype)
         extended[:, :p] = queries
         tile = max(TILE, 2 * k + 2)

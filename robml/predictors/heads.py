@@ -19,6 +19,7 @@ class Head:
     title: ClassVar[str] = "its own classifier"
     reads_rows: ClassVar[bool] = False  # and not their embedding
     answers_rows: ClassVar[bool] = True  # and not pairs or triplets
+    is_smooth: ClassVar[bool] = False  # whether its probabilities are free of ties
     stored_with: ClassVar[tuple[type, ...]] = ()  # the other dataclasses among its fields
     # The import path of the function that fits it, which a model that only predicts never loads.
     fitter: ClassVar[str] = ""
@@ -121,6 +122,7 @@ class KernelHead(Head):
     """Kernel ridge regression, on one-hot labels or on a numeric target."""
 
     fitter: ClassVar[str] = "robml.learners.heads.selection:fit_kernel"
+    is_smooth: ClassVar[bool] = True
     origin: Array
     centers: Array  # relative to the origin
     coefficients: Array  # (centers, outputs)
@@ -274,6 +276,13 @@ class ThresholdHead(Head):
     title: ClassVar[str] = "a threshold on the distance"
     answers_rows: ClassVar[bool] = False
     threshold: float | None
+    # The probability of "the same" is sigmoid(slope·(threshold − distance)). None in format 1.
+    slope: float | None = None
+
+    def chances(self, lengths: Array) -> Array:
+        if self.slope is None or self.threshold is None:
+            return np.full(len(lengths), np.nan)
+        return 0.5 + 0.5 * np.tanh(0.5 * self.slope * (self.threshold - lengths))
 
 
 def kernel_values(squares: Array, kernel: str, bandwidth: float) -> Array:

@@ -15,6 +15,7 @@ class MixedHead(Head):
     """Σ share·answer: of probabilities, or of numbers."""
 
     reads_rows: ClassVar[bool] = True
+    is_smooth: ClassVar[bool] = True
     parts: list[Head]
     shares: list[float]
     embedding: Embedding | None = None  # for the parts that do not read rows

@@ -2,12 +2,20 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from robml.evaluation.scores import Answers, precisions_at_r
 from robml.evaluation.splitters import Rows
 from robml.numerics import Array
-from robml.predictors.embedding import Embedding
+from robml.predictors.embedding import Embedding, distances
 from robml.predictors.heads import Head, KnnHead
+from robml.predictors.spread import Spread
+
+ANSWER_ENTRIES = 2_000_000
+TIE_ROWS = 2000
+TIE_BREAK = 1e-7  # far below any difference between shares of votes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,12 +23,58 @@ class Predictor:
     head: Head
     embed: Embedding | None = None  # None for a classifier that has no space
     reference: KnnHead | None = None  # the training rows in that space
+    spread: Spread | None = None
 
     def inputs(self, X: Array) -> Array:
         """What the head is given for these encoded rows."""
         if self.head.reads_rows or self.embed is None:
             return X
         return self.embed(X)
+
+    def answer(self, X: Array) -> tuple[Array, Array | None]:
+        """Predictions, and for classes their probabilities, by class code. A head that only decides gives 0 and 1."""
+        assert self.reference is not None
+        predictions, probabilities = self.head.answer(self.inputs(X))
+        if probabilities is None and self.reference.n_classes:
+            probabilities = (predictions[:, None] == np.arange(self.reference.n_classes)).astype(np.float64)
+        return predictions, probabilities
+
+    def rough(self) -> "Predictor":
+        return replace(self, head=self.head.rough())
+
+    def spreads(self, X: Array, predictions: Array) -> Array:
+        """σ(x), for a numeric target."""
+        return np.ones(len(X)) if self.spread is None else self.spread(X, predictions)
+
+    def nonconformity(self, X: Array, probabilities: Array) -> Array:
+        """How badly each class suits each row: minus its probability. A class's nearest training row breaks ties."""
+        assert self.reference is not None and self.embed is not None
+        if self.head.is_smooth or not len(self.reference.y):
+            return -probabilities
+        origin, points, classes, starts, unit = self._tie_rows
+        Z = self.embed(X) - origin
+        parts = (distances(Z[start : start + 256], points) for start in range(0, len(Z), 256))
+        nearest = np.concatenate([np.minimum.reduceat(part, starts, axis=1) for part in parts])
+        remoteness = np.ones_like(probabilities)
+        remoteness[:, classes] = nearest / (nearest + unit)
+        return TIE_BREAK * remoteness - probabilities
+
+    @cached_property
+    def _tie_rows(self) -> tuple[Array, Array, Array, Array, float]:
+        """Some training rows of each class, centred and sorted by class; and a typical squared distance."""
+        assert self.reference is not None
+        y = self.reference.y
+        order = np.argsort(y, kind="stable")
+        places = np.arange(len(y)) - np.searchsorted(y[order], y[order])
+        rows = order[places < max(1, TIE_ROWS // self.reference.n_classes)]
+        points = self.reference.points[rows].astype(np.float64)
+        origin = points.mean(axis=0)
+        return origin, points - origin, *np.unique(y[rows], return_index=True), float(points.var(axis=0).sum()) or 1.0
+
+    def without_training_rows(self) -> "Predictor":
+        assert self.reference is not None
+        reference = self.reference
+        return replace(self, reference=replace(reference, points=reference.points[:0].copy(), y=reference.y[:0].copy()))
 
     def with_search(self, search: str) -> "Predictor":
         assert self.reference is not None
@@ -39,3 +93,14 @@ class Predictor:
         if "precisions" in needs and self.embed and self.reference:
             precisions = precisions_at_r(self.embed(rows.X), rows.y, self.reference.similarity)
         return Answers(predictions, probabilities, precisions)
+
+
+def answer_chunks(n_rows: int, n_classes: int) -> list[slice]:
+    """Stretches of rows that are short enough for all their probabilities to be held at once."""
+    step = max(1, ANSWER_ENTRIES // max(n_classes, 1))
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def of_classes(values: Array, codes: Array) -> Array:
+    """Each row's value for one class of its own."""
+    return values[np.arange(len(codes)), codes]

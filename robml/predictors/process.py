@@ -80,6 +80,7 @@ class ProcessHead(Head):
 
     title: ClassVar[str] = "a Gaussian process on binned columns"
     reads_rows: ClassVar[bool] = True
+    is_smooth: ClassVar[bool] = True
     stored_with: ClassVar[tuple[type, ...]] = (Bins, Target)
 
     additive: Bins

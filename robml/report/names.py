@@ -8,6 +8,7 @@ BOUND_TITLES = {
     "holdout_pair_fitted": "Hoeffding: pair loss, as fitted",
     "holdout_triplet": "Hoeffding: triplet loss, rescaled",
     "holdout_triplet_fitted": "Hoeffding: triplet loss, as fitted",
+    "holdout_tolerance": "Order statistic: 90% of absolute errors",
     "holdout_robust": "Clopper–Pearson: error under moves",
     "progressive": "Progressive validation: error",
     "compression": "Sample compression: prototypes' error",

@@ -122,9 +122,13 @@ class Category(Kind):
             ]
         return outputs
 
-    def count_unlike(self, values: Array) -> int:
+    def is_unseen(self, values: Array) -> Array:
+        """Which values are categories that no training row had."""
         is_known = values >= 0 if self.seen is None else np.isin(values, self.seen)
-        return int(np.sum(~is_known & ~np.isnan(values)))
+        return ~is_known & ~np.isnan(values)
+
+    def count_unlike(self, values: Array) -> int:
+        return int(self.is_unseen(values).sum())
 
 
 def _targets(y: Array | None, n_rows: int) -> Array:

@@ -133,19 +133,10 @@ def standardized(values: Array) -> Array:
 
 def read_info(n_rows: int, groups: Any, times: Any, weights: Any = None) -> RowInfo:
     return RowInfo(
-        _read_order("groups", groups, n_rows), _read_order("times", times, n_rows), _read_weights(weights, n_rows)
+        _read_order("groups", groups, n_rows),
+        _read_order("times", times, n_rows),
+        None if weights is None else read_weights(weights, n_rows),
     )
-
-
-def _read_weights(values: Any, n_rows: int) -> Array | None:
-    if values is None:
-        return None
-    weights = np.asarray(values, dtype=np.float64)
-    if weights.shape != (n_rows,) or not (np.isfinite(weights).all() and weights.min() >= 0):
-        raise ValueError(f"sample_weight must hold a finite number of at least 0 for each of the {n_rows} rows")
-    if not weights.any():
-        raise ValueError("every sample_weight is zero, so there is nothing to learn from")
-    return weights
 
 
 def _read_order(name: str, values: Any, n_rows: int) -> Array | None:
@@ -291,3 +282,10 @@ def warn_of_outliers(centred: Array, scale: Array, columns: Array, names: Array 
             OutlierWarning,
             stacklevel=6,
         )
+
+
+def read_weights(weights: Any, count: int) -> Array:
+    values = np.ones(count) if weights is None else np.asarray(weights, dtype=np.float64)
+    if values.shape != (count,) or not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
+        raise ValueError(f"sample_weight must hold {count} finite numbers of at least 0, not all zero")
+    return values

@@ -102,13 +102,6 @@ def read_pair_labels(y: Any, n_pairs: int) -> tuple[Array, Array]:
     return np.unique(labels), labels == 1
 
 
-def read_weights(weights: Any, count: int) -> Array:
-    values = np.ones(count) if weights is None else np.asarray(weights, dtype=np.float64)
-    if values.shape != (count,) or not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
-        raise ValueError(f"sample_weight must hold {count} finite numbers of at least 0, not all 0")
-    return values
-
-
 def warn_of_contradictions(places: Array, same: Array | None) -> None:
     """Warn of tuples that contradict each other. They are kept, as a noisy label is."""
     size = places.max() + 1

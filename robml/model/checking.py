@@ -1,0 +1,165 @@
+"""Whether a batch of rows is like the held-out ones, and in which columns it is not."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from robml.datasets.encoder import Encoder
+from robml.datasets.schema import TableSchema
+from robml.errors import listed
+from robml.model.profile import N_BINS, Seen
+from robml.model.scorecard import Scorecard
+from robml.numerics import Array
+from robml.text import one_line
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BATCH_ROWS = 10_000  # of a longer table, so many are drawn at random
+BATCH_ENTRIES = 10_000_000
+DEALS = 9999
+# Of the false alarms, the share for the test of whole rows, and again for that of columns. Labels get the rest.
+TEST_SHARE = 0.45
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Check:
+    """What `Model.check` found. Print it for the same in words.
+
+    Parameters
+    ----------
+    p_value : float
+        Of the batch, if its rows are drawn as the held-out rows were.
+    drifted : bool
+        Whether that is at most `alpha`.
+    columns : list of str
+        The columns that moved, the most first.
+    shifts : DataFrame
+        For every column, its `shift` and its adjusted `p_value`. The shift is the largest change in the share of
+        rows that lie below a decile, hold a category, or are missing.
+    unusual : float
+        The chance that a row of the batch is farther from the training rows than a held-out row; 0.5 if they are alike.
+    scores : dict of str to float
+        On the labelled rows; empty if there are none.
+    refuted : bool or None
+        Whether those rows contradict the certificate; None if there are none.
+    lines : list of str
+        All of that in words.
+
+    Examples
+    --------
+    >>> import robml
+    >>> robml.fit("wine", method="lmnn").check("wine").refuted
+    False
+    """
+
+    p_value: float
+    drifted: bool
+    columns: list[str]
+    shifts: "pd.DataFrame"
+    unusual: float
+    scores: dict[str, float]
+    refuted: bool | None
+    lines: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(one_line, self.lines))
+
+
+class Reservoir:
+    """Rows drawn at random from a table of any length, and then one from each group."""
+
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(0)
+        self._kept: list[Array] = []
+        self.lacks_groups = False
+
+    def add(self, rows: Seen, groups: Array | None) -> None:
+        keys = self._rng.random(len(rows.X))
+        self.lacks_groups |= groups is None
+        parts = [keys, keys.view(np.uint64) if groups is None else groups, *rows]
+        if self._kept:
+            parts = [np.concatenate(both) for both in zip(self._kept, parts, strict=True)]
+        order = np.argsort(parts[0])[: max(100, min(BATCH_ROWS, BATCH_ENTRIES // rows.X.shape[1]))]
+        self._kept = [values[order] for values in parts]
+
+    def rows(self) -> Seen:
+        _, groups, cells, X = self._kept
+        return Seen(cells, X).take(np.unique(groups, return_index=True)[1])
+
+
+def rank_test(held: Array, batch: Array) -> tuple[float, float]:
+    """The p-value of the batch's rank sum among random deals of the ranks; and the chance that its score is higher."""
+    from scipy.stats import rankdata
+
+    ranks = rankdata(np.concatenate([held, batch]))
+    n = len(held)
+    m = len(batch)
+    rng = np.random.default_rng(0)
+    # Dealing the smaller side is quicker, and settles the other.
+    sums = np.array([rng.choice(ranks, min(n, m), replace=False, shuffle=False).sum() for _ in range(DEALS)])
+    sums = sums if m <= n else ranks.sum() - sums
+    own = ranks[n:].sum()
+    return float(1 + np.sum(sums >= own)) / (DEALS + 1), float(own - m * (m + 1) / 2) / (n * m)
+
+
+def column_tests(held: Array, batch: Array, is_category: Array) -> tuple[Array, Array]:
+    """Each feature's shift and p-value, from two sets of histograms: Fisher's exact tests, with Bonferroni's factor."""
+    from scipy.stats import hypergeom
+
+    def events(counts: Array) -> Array:
+        is_single = is_category[:, None] | (np.arange(N_BINS) >= UNSEEN_BIN)
+        return np.where(is_single, counts, counts.cumsum(axis=1))
+
+    n = held[0].sum()
+    m = batch[0].sum()
+    before = events(held)
+    now = events(batch)
+    totals = before + now
+    tails = np.minimum(hypergeom.cdf(now, n + m, totals, m), hypergeom.sf(now - 1, n + m, totals, m))
+    # Within an ordered feature, two cuts with no row between them are one test.
+    is_test = (totals > 0) & (totals < n + m) & (held + batch > 0)
+    p_values = np.where(is_test, 2 * tails * is_test.sum(), 1.0).min(axis=1)
+    return np.abs(now / m - before / n).max(axis=1), np.minimum(p_values, 1.0)
+
+
+def judge(
+    batch: Reservoir, card: Scorecard, profile: Profile, encoder: Encoder, schema: TableSchema, alpha: float
+) -> Check:
+    import pandas as pd
+
+    rows = batch.rows()
+    p_rows, unusual = rank_test(profile.distances, profile.remoteness(rows, encoder))
+    sizes, p_values = column_tests(profile.counts, profile.histograms(rows, encoder), profile.is_category)
+    names, owners = schema.owners
+    shifts = (
+        pd.DataFrame({"shift": sizes, "p_value": np.minimum(p_values / TEST_SHARE, 1.0)})
+        .groupby(np.array(names, dtype=object)[owners[: len(sizes)]], sort=False)
+        .agg({"shift": "max", "p_value": "min"})
+        .sort_values("shift", ascending=False, kind="stable")
+    )
+    p_value = min(p_rows / TEST_SHARE, float(shifts["p_value"].min()))
+    moved = shifts[shifts["p_value"] <= alpha]
+    verdict = "drift: these rows are unlike" if p_value <= alpha else "no drift: these rows look like"
+    lines = [
+        f"{verdict} the held-out rows (p = {p_value:.2g}; an alarm needs {alpha:g} or less)",
+        f"  a row is farther from the training rows than a held-out row with a chance of {unusual:.2f} (0.5 if alike)",
+    ]
+    if len(moved):
+        each = (f"{name} ({shift:.0%}, p = {p:.2g})" for name, shift, p in moved.itertuples())
+        lines.append(f"  columns that moved, with the share of rows by which each did: {listed(each, 6)}")
+    if card.assessment.n_groups and batch.lacks_groups:
+        lines.append(f"  without the column {schema.group!r}, rows count as independent, so an alarm is likelier")
+    if card.assessment.caveat:
+        lines.append(f"  the rate of false alarms is an estimate, because {card.assessment.caveat}")
+    return Check(
+        p_value=p_value,
+        drifted=p_value <= alpha,
+        columns=list(moved.index),
+        shifts=shifts,
+        unusual=unusual,
+        scores=card.scores,
+        refuted=card.refuted,
+        lines=lines + (card.lines() or ["there are no labels, and labels can drift while the columns do not"]),
+    )

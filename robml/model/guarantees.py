@@ -1,0 +1,170 @@
+"""What the held-out answers promise: sets, intervals, sure answers and recalls, each with its sentence."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robml.bounds.conformal import complement, last_passing, ratio_limit, score_limit, units_needed
+from robml.errors import InputError, brief, listed
+from robml.model.assessment import Assessment, HeldOut
+from robml.numerics import Array
+from robml.numerics.row_info import take
+
+# Equal scores can differ by this much between batches.
+ROUNDING = 1e-12
+
+
+class Promise(NamedTuple):
+    limit: Any  # on a score or a confidence; for sets, one for each class code
+    sentence: str
+    warnings: list[str]
+
+
+def check_share(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must be above 0 and below 1; got {brief(value)}")
+
+
+def held_out_of(assessment: Assessment, wanted: str) -> HeldOut:
+    """The held-out answers, or else one message that says why there are none."""
+    if assessment.held_out is not None:
+        return assessment.held_out
+    if assessment.unit != "rows":
+        raise InputError(f"this model was learnt from {assessment.unit}, so it has no {wanted}")
+    if assessment.n_other_fits:
+        raise InputError(
+            f"this model has no held-out rows; for {wanted} it must be fitted again, with a holdout above 0"
+        )
+    raise older_format(wanted)
+
+
+def older_format(wanted: str) -> InputError:
+    return InputError(f"this model was saved in format 1; for {wanted} it must be fitted again")
+
+
+def confidence(assessment: Assessment) -> str:
+    return f"{100 - 100 * assessment.delta:.4g}% confidence"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
+def new_rows(assessment: Assessment) -> str:
+    return "rows of new groups (each group counting once)" if assessment.n_groups else "new rows"
+
+
+def too_few(assessment: Assessment, needed: int, of_class: str = "") -> str:
+    return f"that needs {needed:,} held-out {'groups' if assessment.n_groups else 'rows'}{of_class}"
+
+
+def _promise(assessment: Assessment, limit: Any, claim: str, certified: bool, shortage: str) -> Promise:
+    """The claim, with its kind in front."""
+    warnings = [shortage] if shortage else []
+    if assessment.caveat:
+        kind = "as an estimate"
+        warnings.append(f"these answers rest on an estimate and not a guarantee, because {assessment.caveat}")
+    elif certified:
+        kind = f"certified for this model, with {confidence(assessment)}"
+    else:
+        kind = "on average over held-out sets, though this model may do worse"
+    return Promise(limit, f"{kind}: {claim}", warnings)
+
+
+def set_promise(assessment: Assessment, coverage: float, by_class: bool, certified: bool) -> Promise:
+    """A row's set holds each class whose nonconformity is within that class's limit."""
+    check_share("coverage", coverage)
+    if assessment.task == "regression":
+        raise InputError("this model predicts a number, so it has intervals and no sets of classes")
+    held = held_out_of(assessment, "prediction sets")
+    classes = assessment.classes
+    alpha = complement(coverage)
+    delta = assessment.delta / (len(classes) if by_class else 1) if certified else None
+    strata = [held.labels == code for code in range(len(classes))] if by_class else [np.ones(len(held.labels), bool)]
+    limits = np.array([score_limit(held.scores[rows], take(held.groups, rows), alpha, delta) for rows in strata])
+    limits = np.broadcast_to(limits + ROUNDING, len(classes))
+    shortage = ""
+    if lacking := [repr(name) for name, limit in zip(classes, limits, strict=True) if np.isinf(limit)]:
+        holds = listed(lacking, 4) if by_class else "any class"
+        needs = too_few(assessment, units_needed(alpha, delta), " of each class" if by_class else "")
+        shortage = f"too few held-out rows for a coverage of {percent(coverage)}, so every set holds {holds}; {needs}"
+    claim = f"at least {percent(coverage)} of {new_rows(assessment)} have their true class in their set"
+    return _promise(assessment, limits, f"in every class, {claim}" if by_class else claim, certified, shortage)
+
+
+def interval_promise(assessment: Assessment, coverage: float, certified: bool) -> Promise:
+    """A row's interval is f(x) ± limit·σ(x)."""
+    check_share("coverage", coverage)
+    if assessment.task != "regression" and assessment.unit == "rows":
+        raise InputError("this model predicts classes, so it has sets and no intervals")
+    held = held_out_of(assessment, "intervals")
+    alpha = complement(coverage)
+    delta = assessment.delta if certified else None
+    limit = score_limit(held.scores, held.groups, alpha, delta) * (1 + ROUNDING)
+    shortage = ""
+    if math.isinf(limit):
+        needs = too_few(assessment, units_needed(alpha, delta))
+        shortage = (
+            f"too few held-out rows for a coverage of {percent(coverage)}, so every interval is infinite; {needs}"
+        )
+    claim = f"at least {percent(coverage)} of {new_rows(assessment)} have their true value in their interval"
+    return _promise(assessment, limit, claim, certified, shortage)
+
+
+def sure_thresholds(deciles: Array, n_units: int, max_error: float, delta: float) -> Array:
+    """The thresholds to test, strictest first. One that answers few rows would fail by chance, and stop the rest."""
+    expected = n_units * np.arange(1, len(deciles) + 1) / len(deciles)
+    is_kept = expected >= 2 * units_needed(max_error, delta)
+    is_kept[-1] = True
+    return deciles[is_kept] - ROUNDING
+
+
+def sure_promise(assessment: Assessment, max_error: float) -> Promise:
+    """A row is sure if the probability of its predicted class is at least the limit."""
+    check_share("max_error", max_error)
+    if assessment.task == "regression":
+        raise InputError("this model predicts a number, so no answer is simply right or wrong; ask for intervals")
+    held = held_out_of(assessment, "sure answers")
+    assert held.deciles is not None and held.confidences is not None
+    delta = assessment.decided_delta
+    thresholds = sure_thresholds(held.deciles, held.n_units, max_error, delta)
+    wrong = held.predictions != held.labels
+    limit = last_passing(thresholds, held.confidences, wrong, held.groups, max_error, delta)
+    shortage = ""
+    if math.isinf(limit):
+        surest = held.confidences >= thresholds[0]
+        needs = too_few(assessment, units_needed(max_error, delta), " with no error, and more for each error")
+        shortage = (
+            f"no row is sure: {np.sum(wrong & surest)} of the {surest.sum():,} surest held-out rows are wrong, which "
+            f"cannot certify an error of {percent(max_error)}; {needs}"
+        )
+    claim = f"among {new_rows(assessment)}, at most {percent(max_error)} of the sure answers are wrong"
+    return _promise(assessment, limit, claim, True, shortage)
+
+
+class Rate(NamedTuple):
+    """A share of some held-out rows, and the least that it can be."""
+
+    n_rows: int
+    value: float
+    least: float
+
+
+def _rate(assessment: Assessment, counted: Array) -> Rate:
+    held = held_out_of(assessment, "rates")
+    wrong = held.predictions != held.labels
+    weights = counted if held.groups is None else counted / np.bincount(held.groups)[held.groups]
+    value = float(np.average(~wrong, weights=weights)) if counted.any() else math.nan
+    return Rate(int(counted.sum()), value, 1 - ratio_limit(wrong, counted, held.groups, assessment.decided_delta))
+
+
+def recall(assessment: Assessment, code: int) -> Rate:
+    """The share of a class's rows that are predicted as that class."""
+    return _rate(assessment, held_out_of(assessment, "rates").labels == code)
+
+
+def precision(assessment: Assessment, code: int) -> Rate:
+    """The share of the rows that are predicted as a class which are of it."""
+    return _rate(assessment, held_out_of(assessment, "rates").predictions == code)

@@ -1,0 +1,151 @@
+"""What ordinary rows look like, so that an unusual row or a shifted batch can be told."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from robml.datasets.encoder import Encoder
+from robml.datasets.kinds.category import Category
+from robml.model.applying import Chunk
+from robml.numerics import Array
+from robml.numerics.column_blocks import Blocks
+from robml.numerics.search import Index
+from robml.predictors.predictor import Predictor
+
+SAMPLE_ROWS = 2000
+SAMPLE_ENTRIES = 300_000
+REFERENCE_ROWS = 5000
+NEIGHBORS = 5
+UNSEEN_SQUARE = 9.0  # what a category that no training row had adds to the squared distance
+BACKGROUND_ROWS = 32
+MAX_FEATURES = 2000  # that are compared one by one
+N_EDGES = 11
+OTHER, UNSEEN_BIN, MISSING_BIN = N_EDGES, N_EDGES + 1, N_EDGES + 2
+N_BINS = N_EDGES + 3
+
+
+class Seen(NamedTuple):
+    """Rows as read, and as encoded."""
+
+    cells: Array
+    X: Array
+
+    @classmethod
+    def of(cls, chunk: Chunk) -> "Seen":
+        assert chunk.cells is not None
+        return cls(chunk.cells, chunk.X)
+
+    def take(self, rows: Array) -> "Seen":
+        return Seen(self.cells[rows], self.X[rows])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """A sample of the training rows, and where the held-out rows lie beside them.
+
+    u(x) is the mean distance to the 5 nearest of the sample, in standardised columns: the learnt space would hide
+    the columns that it drops.
+    """
+
+    center: Array
+    scale: Array
+    points: Array  # the sample, standardised
+    background: Array  # encoded rows whose predictions spread as all the training rows' do
+    # For each feature: its least value, its deciles and its greatest; or its commonest categories.
+    edges: Array
+    is_category: Array
+    distances: Array  # u of the held-out rows, one from each group, rising
+    counts: Array  # (features, N_BINS): of those rows
+
+    @classmethod
+    def of(cls, train: Seen, held: Seen, encoder: Encoder, blocks: Blocks | None, predictor: Predictor) -> "Profile":
+        """From training rows in random order, and from independent held-out rows."""
+        X = train.X.astype(np.float64)
+        center = (X / len(X)).sum(axis=0)
+        peak = np.maximum(np.abs(X - center).max(axis=0), 1e-300)
+        deviations = np.where(peak > 1e-12 * np.abs(center), peak * ((X - center) / peak).std(axis=0), 0.0)
+        scale = deviations if blocks is None else blocks.scales(deviations)
+        scale = np.where(scale > 0, scale, np.where(center != 0, np.abs(center) / 10, 0.5))
+        values = _values(train, encoder)
+        is_category = np.array([isinstance(encoder.blocks.get(j), Category) for j in range(values.shape[1])])
+        n_points = min(SAMPLE_ROWS, max(100, SAMPLE_ENTRIES // X.shape[1]))
+        profile = cls(
+            center=center,
+            scale=scale,
+            points=((X[:n_points] - center) / scale).astype(np.float32),
+            background=_background(X[: SAMPLE_ROWS // 4], predictor),
+            edges=np.array([_edges(column, flag) for column, flag in zip(values.T, is_category, strict=True)]),
+            is_category=is_category,
+            distances=np.empty(0),
+            counts=np.empty(0),
+        )
+        if not len(held.X):
+            return profile
+        return replace(
+            profile, distances=np.sort(profile.remoteness(held, encoder)), counts=profile.histograms(held, encoder)
+        )
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.points)
+
+    def remoteness(self, rows: Seen, encoder: Encoder) -> Array:
+        """u for each row."""
+        with np.errstate(over="ignore"):
+            standardised = np.clip((rows.X - self.center) / self.scale, -1e6, 1e6)
+        squares = self._index.nearest(standardised, NEIGHBORS)[1].mean(axis=1) ** 2
+        for j, block in encoder.blocks.items():
+            if isinstance(block, Category):
+                squares += UNSEEN_SQUARE * block.is_unseen(rows.cells[:, j])
+        return np.sqrt(squares).astype(np.float32)  # so that rounding parts no ties
+
+    def p_values(self, rows: Seen, encoder: Encoder) -> Array:
+        """(1 + the held-out rows whose u is at least as large)/(n + 1)."""
+        n = len(self.distances)
+        return (1 + n - np.searchsorted(self.distances, self.remoteness(rows, encoder))) / (n + 1)
+
+    def histograms(self, rows: Seen, encoder: Encoder) -> Array:
+        """How many of the rows fall in each bin of each feature."""
+        counts = np.empty((len(self.edges), N_BINS), dtype=np.int64)
+        for j, values in enumerate(_values(rows, encoder).T):
+            block = encoder.blocks.get(j)
+            if isinstance(block, Category):
+                matches = values[:, None] == self.edges[j]
+                bins = np.where(matches.any(axis=1), matches.argmax(axis=1), OTHER)
+                bins[block.is_unseen(values)] = UNSEEN_BIN
+            else:
+                bins = np.searchsorted(self.edges[j], values)
+            counts[j] = np.bincount(np.where(np.isnan(values), MISSING_BIN, bins), minlength=N_BINS)
+        return counts
+
+
+def _values(rows: Seen, encoder: Encoder) -> Array:
+    """A value for each feature. That of a text is its first output, which says how typical its n-grams are."""
+    values = rows.cells[:, :MAX_FEATURES].astype(np.float64)
+    for j, block in encoder.blocks.items():
+        if block.reads_words and j < MAX_FEATURES:
+            values[:, j] = np.where(np.isnan(values[:, j]), np.nan, rows.X[:, encoder.outputs_of(j).start].round(5))
+    return values
+
+
+def _edges(values: Array, is_category: bool) -> Array:
+    values = np.sort(values[~np.isnan(values)])
+    edges = np.full(N_EDGES, np.nan)
+    if is_category:
+        codes, counts = np.unique(values, return_counts=True)
+        edges[: len(codes)] = codes[np.argsort(-counts, kind="stable")][:N_EDGES]
+    elif values.size:
+        edges = values[np.linspace(0, len(values) - 1, N_EDGES).round().astype(int)]
+        # A little to the side, so that a value is in one bin whether its file had single or double precision.
+        edges += 2e-7 * np.abs(edges) * np.append(-1, np.ones(N_EDGES - 1))
+        edges[0] = np.nextafter(edges[0], -np.inf)
+    return edges
+
+
+def _background(X: Array, predictor: Predictor) -> Array:
+    predictions, probabilities = predictor.rough().answer(X)
+    order = np.lexsort((predictions if probabilities is None else probabilities.max(axis=1), predictions))
+    count = min(BACKGROUND_ROWS, len(X))
+    return X[order[((np.arange(count) + 0.5) * len(X) / count).astype(int)]]
