@@ -80,7 +80,7 @@ def ratio_limit(wrong: Array, counted: Array, groups: Array | None, delta: float
     if groups is None:
         return clopper_pearson(int(np.sum(wrong & counted)), int(counted.sum()), math.log(delta))
     sizes = np.bincount(groups)
-    n_groups = np.count_nonzero(sizes)
+    n_groups = int(np.count_nonzero(sizes))
     a, b = (float(np.sum(rows / sizes[groups])) / n_groups for rows in (wrong & counted, counted))
     return last_where(lambda r: n_groups * kl(max(r + a - r * b, 0.0), r) < -math.log(delta), min(a / b, 1.0))
 

@@ -87,5 +87,5 @@ def certify_tuples(estimator: Any, tuples: Any, test: Any, y_test: Any, delta: f
     same = read_pair_labels(y_test, len(places))[1] if estimator.size == 2 else None
     wrong = (estimator.predict(test) == 1) != (True if same is None else same)
     tested = numbers[len(trained) :][places]
-    is_new = ~np.isin(tested, numbers[: len(trained)]).any(axis=1)
+    is_new = np.flatnonzero(np.isin(tested, numbers[: len(trained)]).sum(axis=1) == 0)
     return [holdout_tuples(tested[is_new], wrong[is_new], take(same, is_new), delta), *withheld]

@@ -67,7 +67,7 @@ def binomial(share: float, n: float, level: float = 0.95) -> tuple[float, float]
     return low, high
 
 
-def as_share(estimate: Estimate, n_units: int, most: float = math.inf, level: float = 0.95) -> Estimate:
+def as_share(estimate: Estimate, n_units: float, most: float = math.inf, level: float = 0.95) -> Estimate:
     """Korn and Graubard's interval for a score in [0, 1]: the binomial one, at the n that gives the same width.
 
     Where no spread was seen, n is the number of independent units. It is never above `most`.

@@ -53,7 +53,7 @@ def score_with_interval(name: str, parts: Parts, answers: Answers) -> Scored:
     scored = plain_score(name, y, answers, len(parts.dataset.classes))
     units = parts.splitter.independent_units(parts.split.test)
     n_units = int(units.max()) + 1
-    classes = np.unique(y) if parts.dataset.classes else []
+    classes = np.unique(y if parts.dataset.classes else y[:0])
     units_by_class = np.array([len(np.unique(units[y == code])) for code in classes])
     if name == "balanced_accuracy" and answers.weights is None:
         recalls = np.array([np.mean(answers.predictions[y == code] == code) for code in classes])

@@ -74,7 +74,9 @@ class LabelledRows:
             self.recipe = prepare_method(method, settings.standardize, task=table.task)
             if slow := check_recipe(self.recipe, len(self.first_split.train), {width}, self.scores):
                 self.notices.add(Code.SLOW, text=slow)
-        unused = [key for key in ("time_limit", "predictions", "matrices") if key in settings.model_fields_set]
+        unused: list[str] = [
+            key for key in ("time_limit", "predictions", "matrices") if key in settings.model_fields_set
+        ]
         unused += ["splits.repeats"] * ("repeats" in settings.splits.model_fields_set)
         self.notices.add(Code.UNUSED_KEYS, items=unused)
 

@@ -20,7 +20,7 @@ from robml.model.applying import Extent
 from robml.model.assessment import Assessment
 from robml.model.differences import kept_cells
 from robml.model.model import Model
-from robml.model.profile import REFERENCE_ROWS, Seen
+from robml.model.profile import REFERENCE_ROWS, Profile, Seen
 from robml.notices import Code, FitWarning, Notice, Notices, TableWarning, announce
 from robml.numerics.threads import single_threaded_blas
 from robml.versions import versions

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from robml.evaluation.scores import area_under_roc
 from robml.evaluation.verification import STRATEGIES, best_threshold
 from robml.learners.inputs.arguments import check_choice, check_number
+from robml.learners.inputs.sample import read_weights
 from robml.learners.inputs.tuple_input import KINDS, fetch, read_pair_labels, read_tuples, warn_of_contradictions
 from robml.learners.logistic import LogisticMetric
 from robml.learners.losses.tuple_loss import Tuples

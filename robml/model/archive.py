@@ -25,6 +25,7 @@ from robml.errors import InputError
 from robml.model.applying import Extent
 from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Scored
 from robml.model.migration import STEPS
+from robml.model.profile import Profile
 from robml.notices import Notice, Notices
 from robml.numerics import Array
 from robml.numerics.memory import require_memory

@@ -8,7 +8,7 @@ import numpy as np
 from robml.datasets.encoder import Encoder
 from robml.datasets.schema import TableSchema
 from robml.errors import listed
-from robml.model.profile import N_BINS, Seen
+from robml.model.profile import N_BINS, UNSEEN_BIN, Profile, Seen
 from robml.model.scorecard import Scorecard
 from robml.numerics import Array
 from robml.text import one_line

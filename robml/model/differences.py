@@ -3,6 +3,7 @@
 import numpy as np
 
 from robml.datasets.describe import spelt_cell
+from robml.datasets.kinds import KINDS
 from robml.datasets.schema import TableSchema
 from robml.model.applying import Chunk
 from robml.numerics import Array

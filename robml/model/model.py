@@ -33,7 +33,7 @@ from robml.model.guarantees import (
 )
 from robml.model.migration import assessment_from
 from robml.model.pairs import Items, embed_items, find_matches, judge_tuples, matching_head, threshold_head
-from robml.model.profile import Seen
+from robml.model.profile import Profile, Seen
 from robml.model.reasons import outputs, reasons
 from robml.model.scorecard import Scorecard
 from robml.numerics import Array

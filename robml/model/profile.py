@@ -22,7 +22,9 @@ UNSEEN_SQUARE = 9.0  # what a category that no training row had adds to the squa
 BACKGROUND_ROWS = 32
 MAX_FEATURES = 2000  # that are compared one by one
 N_EDGES = 11
-OTHER, UNSEEN_BIN, MISSING_BIN = N_EDGES, N_EDGES + 1, N_EDGES + 2
+OTHER = N_EDGES
+UNSEEN_BIN = N_EDGES + 1
+MISSING_BIN = N_EDGES + 2
 N_BINS = N_EDGES + 3
 
 

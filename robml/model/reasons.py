@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from robml.datasets.encoder import Encoder
+from robml.model.profile import Profile
 from robml.numerics import Array
 from robml.numerics.threads import map_in_order
 from robml.predictors.predictor import Predictor, of_classes

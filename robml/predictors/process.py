@@ -119,7 +119,7 @@ class ProcessHead(Head):
             part = slice(start, start + 16 * CHUNK_ROWS)
             cells[part] = distances(self.metric(points[part], dtype), self.anchors.astype(dtype)).argmin(axis=1)
         chunks = []
-        for cell in np.flatnonzero(np.bincount(cells)):
+        for cell in np.flatnonzero(np.bincount(cells)).tolist():
             rows = np.flatnonzero(cells == cell)
             chunks += [(cell, rows[start : start + CHUNK_ROWS]) for start in range(0, len(rows), CHUNK_ROWS)]
 

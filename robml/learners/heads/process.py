@@ -15,6 +15,9 @@ from robml.predictors.process import ProcessHead, softmax
 
 # With fewer rows than this for each block of the code, the evidence can overfit, and each fold learns its own.
 ROWS_PER_BLOCK = 5
+TIMID = 1.05
+LOOSENING = 8
+MAX_LOOSENESS = 16
 Splits = list[tuple[Array, Array]]
 
 
@@ -51,20 +54,30 @@ def _on_part(process: Process, training: Training, part: Training, seed: int) ->
 
 
 def _for_classes(process: Process, training: Training, splits: Splits, seed: int) -> tuple[ProcessHead, Inner]:
-    def solve(own: Process, folds: Splits) -> tuple[ProcessHead, Array]:
-        return logistic_head(own, training.X, training.y, training.info, folds, np.random.default_rng(seed))
-
-    if splits and overfits(process, training):
-        head = solve(process, [])[0]
-        folds = [(_on_part(process, training, training.take(split[0]), seed), [split]) for split in splits]
-        logits = np.concatenate([solve(*fold)[1] for fold in folds])
-    else:
-        head, logits = solve(process, splits)
-    assert head.classes is not None
     held = np.concatenate([np.arange(0), *(held for _, held in splits)])
-    factor = best_temperature(
-        logits, np.searchsorted(head.classes, training.y[held]), take(training.info.weights, held)
-    )
+    codes = np.unique(training.y, return_inverse=True)[1][held]
+    weights = take(training.info.weights, held)
+    refitted = []
+    if overfits(process, training):
+        refitted = [(_on_part(process, training, training.take(split[0]), seed), [split]) for split in splits]
+
+    def solved(looseness: float) -> tuple[float, float, ProcessHead, Array]:
+        """The held-out loss, the temperature's factor, the head and the held logits, with the prior so much wider."""
+
+        def solve(own: Process, folds: Splits) -> tuple[ProcessHead, Array]:
+            rng = np.random.default_rng(seed)
+            return logistic_head(own, training.X, training.y, training.info, folds, rng, looseness)
+
+        head, logits = solve(process, [] if refitted else splits)
+        if refitted:
+            logits = np.concatenate([solve(*fold)[1] for fold in refitted])
+        return *best_temperature(logits, codes, weights), head, logits
+
+    found = solved(1.0)
+    # Answers that are too timid show that the prior holds the fit back.
+    if found[1] > TIMID:
+        found = min(found, solved(min(found[1] ** LOOSENING, MAX_LOOSENESS)), key=lambda fit: fit[0])
+    _, factor, head, logits = found
     probabilities = np.zeros((len(held), training.n_classes))
     probabilities[:, head.classes] = softmax(factor * logits)
     head = replace(

@@ -6,6 +6,8 @@ U. Marteau-Ferey, F. Bach and A. Rudi. Globally convergent Newton methods for il
 self-concordant losses. NeurIPS, 2019.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
@@ -29,7 +31,13 @@ TOLERANCE = 1e-3
 
 
 def logistic_head(
-    process: Process, X: Array, y: Array, info: RowInfo, folds: list[tuple[Array, Array]], rng: np.random.Generator
+    process: Process,
+    X: Array,
+    y: Array,
+    info: RowInfo,
+    folds: list[tuple[Array, Array]],
+    rng: np.random.Generator,
+    looseness: float = 1.0,
 ) -> tuple[ProcessHead, Array]:
     """The head, before its temperature; and the logits of the folds' held rows, in order, each from its own fold."""
     classes, codes = np.unique(y, return_inverse=True)
@@ -56,12 +64,12 @@ def logistic_head(
     curvature = process.kernel.noise * np.mean(shares * (1 - shares))
     n_outputs = 1 if len(classes) == 2 else len(classes)
     base = np.log(shares[1:] / shares[0] if n_outputs == 1 else shares).astype(np.float32)
-    basis = _Basis(process, points, PRIOR / curvature, features, weights * curvature)
+    basis = _Basis(process, points, looseness * PRIOR / curvature, features, weights * curvature)
     # Problem 0 is the fit on all rows.
     masks = np.column_stack([weights, *(weights * np.isin(rows, train) for train, _ in folds)]).astype(np.float32)
     targets = (codes[rows, None] == np.arange(len(classes))[-n_outputs:]).astype(np.float32)
 
-    def of_chunks(places: Array) -> tuple[float, Array]:
+    def of_chunks(coefficients: Array, places: Array) -> tuple[float, Array]:
         value = 0.0
         gradient = np.zeros_like(coefficients)
         for place in places:
@@ -73,22 +81,21 @@ def logistic_head(
         return value, gradient
 
     def objective(point: Array) -> tuple[float, Array]:
-        nonlocal coefficients
         whitened = basis.whitened(point)
-        coefficients = basis.coefficients(whitened)
-        values, gradients = zip(*map_in_order(of_chunks, batches), strict=True)
-        return sum(values) + 0.5 * float(np.vdot(whitened, whitened)), basis.gradient(sum(gradients), whitened)
+        found = map_in_order(partial(of_chunks, basis.coefficients(whitened)), batches)
+        values, gradients = zip(*found, strict=True)
+        return sum(values) + 0.5 * float(np.vdot(whitened, whitened)), basis.gradient(np.sum(gradients, 0), whitened)
 
     batches = np.array_split(np.arange(len(chunks)), min(len(chunks), 8))
-    coefficients = np.zeros((features[0].shape[1], masks.shape[1] * n_outputs), np.float32)
-    found = lbfgs.minimize(objective, np.zeros((basis.size, coefficients.shape[1]), np.float32), MAX_STEPS, TOLERANCE)
+    start = np.zeros((basis.size, masks.shape[1] * n_outputs), np.float32)
+    found = lbfgs.minimize(objective, start, MAX_STEPS, TOLERANCE)
     if found.outcome is Outcome.NOT_FINITE:
         raise ValueError("the logistic fit overflowed; do the columns or the weights hold extreme values?")
     own, *others = np.split(basis.coefficients(basis.whitened(found.point)), masks.shape[1], axis=1)
     held_logits = [
-        features_of(held[start : start + CHUNK_ROWS]) @ part + base
+        features_of(held[first : first + CHUNK_ROWS]) @ part + base
         for (_, held), part in zip(folds, others, strict=True)
-        for start in range(0, len(held), CHUNK_ROWS)
+        for first in range(0, len(held), CHUNK_ROWS)
     ]
     head = ProcessHead(
         additive=process.additive,
@@ -165,10 +172,10 @@ def _thinned(codes: Array, weights: Array | None, most: int, rng: np.random.Gene
     return rows, factors if weights is None else factors * weights[rows]
 
 
-def best_temperature(logits: Array, codes: Array, weights: Array | None) -> float:
-    """The factor on held-out logits with the least log loss. As in Platt's method, no label counts as quite certain."""
+def best_temperature(logits: Array, codes: Array, weights: Array | None) -> tuple[float, float]:
+    """The least log loss of held-out logits, and the factor that gives it. No label counts as quite certain (Platt)."""
     if not len(codes):
-        return 1.0
+        return 0.0, 1.0
     if logits.shape[1] == 1:
         logits = np.hstack([np.zeros_like(logits), logits])
     logits = logits - logits.max(axis=1, keepdims=True)
@@ -179,4 +186,5 @@ def best_temperature(logits: Array, codes: Array, weights: Array | None) -> floa
     def loss(factor: float) -> float:
         return float(np.average(np.log(np.exp(factor * logits).sum(axis=1)) - factor * expected, weights=weights))
 
-    return float(minimize_scalar(loss, bounds=(0.02, 4.0), method="bounded", options={"xatol": 1e-3}).x)
+    found = minimize_scalar(loss, bounds=(0.02, 4.0), method="bounded", options={"xatol": 1e-3})
+    return float(found.fun), float(found.x)

@@ -82,7 +82,7 @@ def maximize_evidence(
     mean = np.zeros_like(point)
     square = np.zeros_like(point)
     points = []
-    losses = []
+    losses: list[float] = []
 
     def of_block(rows: Array) -> tuple[float, Array]:
         value, slope = evidence_loss(kernel, X[rows], Y[rows], info.take(rows))
@@ -111,7 +111,7 @@ def _blocks(X: Array, w: Array | None, rng: np.random.Generator) -> Iterator[lis
     n = len(X)
     n_blocks = REDRAW_EVERY * BLOCKS_PER_STEP
     near = np.empty((n_blocks, 0), dtype=np.int64)
-    if w is not None and n > 2 * BLOCKS_PER_STEP * BLOCK_ROWS and LOCAL_SHARE:
+    if w is not None and n > 2 * BLOCKS_PER_STEP * BLOCK_ROWS:
         Z = X * w.astype(X.dtype)
         closeness = Z[rng.integers(n, size=n_blocks * CLUSTERS)] @ Z.T
         closeness -= 0.5 * np.einsum("ij,ij->i", Z, Z)
