@@ -14,10 +14,10 @@ from robml.numerics.row_info import take
 from robml.numerics.threads import map_in_order
 from robml.predictors.predictor import Predictor, of_classes
 
-# About so many answers in all, and between these for each column.
-ANSWERS = 8000
+# Two answers for each training row, so that the cost follows the fit's; within these limits, and those for a column.
+ANSWERS = (10_000, 60_000)
 LEAST_ANSWERS = 100
-MOST_ANSWERS = 1000
+MOST_ANSWERS = 2000
 MAX_ENTRIES = 100_000_000
 MAX_PLAYERS = 600
 SUSPECTS = 3
@@ -51,7 +51,7 @@ def measure_importances(predictor: Predictor, parts: Parts, weights: dict[str, f
     player_of = players(_metric_weights(weights, names, predictor, parts), most)
     n_players = int(player_of.max()) + 1
     rng = np.random.default_rng(0)
-    count = int(np.clip(ANSWERS // n_players, LEAST_ANSWERS, MOST_ANSWERS))
+    count = int(np.clip(np.clip(2 * len(parts.train.y), *ANSWERS) // n_players, LEAST_ANSWERS, MOST_ANSWERS))
     rows, shares = _judged_rows(parts, count, rng)
     shares /= shares.sum()
     repeats = int(np.clip(count // len(rows), 1, 10))
@@ -85,7 +85,7 @@ def _metric_weights(weights: dict[str, float], names: list[str], predictor: Pred
 def giveaways(importances: dict[str, Importance], parts: Parts) -> list[str]:
     """Those of the leading columns from which, alone, 5-NN predicts the held-out labels almost without fault."""
     names, owners = parts.dataset.schema.owners
-    X, y = (values[:MOST_ANSWERS] for values in parts.test)
+    X, y = (values[: KNOWN_ROWS // 10] for values in parts.test)
     if len(names) < 2 or len(y) < LEAST_JUDGED_ROWS or np.ptp(y) == 0:
         return []
     n_classes = len(parts.dataset.classes)
