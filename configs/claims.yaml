@@ -1,10 +1,10 @@
 # Verma & Branson's claims, under every convention that their paper leaves open.
 dataset: [iris, wine, ionosphere]
-noise: {dims: [0, 500]}
+noise: {dims: [0, 100, 200, 500]}
 conventions:
   noise: [wishart, wishart_unit, isotropic]
   standardize: [false, true]
-  sigma_max: [null, 1]
+  sigma_max: [null]
 bounds: false
 methods:
   - {name: euclidean, algorithm: identity}

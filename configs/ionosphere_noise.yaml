@@ -16,5 +16,13 @@ methods:
   - {name: itml, algorithm: itml}
   - {name: itml_rank_one, algorithm: itml, prior: rank_one}
   - {name: itml_frobenius, algorithm: itml, regularizer: frobenius, tune: {strength: [0, 0.01, 0.1, 1]}}
+  # The paper does not say whether it standardises. These three do.
+  - {name: euclidean_standardized, algorithm: identity, standardize: true}
+  - {name: lmnn_standardized, algorithm: lmnn, standardize: true}
+  - name: lmnn_frobenius_standardized
+    algorithm: lmnn
+    standardize: true
+    regularizer: frobenius
+    tune: {strength: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]}
   # Not in the paper. Standardising is its first step.
   - {name: sparse, algorithm: sparse, standardize: true}

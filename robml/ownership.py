@@ -86,6 +86,13 @@ def _is_our_figure(path: Path, head: bytes, tail: bytes) -> bool:
     )
 
 
+def is_model_page(path: Path) -> bool:
+    if not is_ours(path):
+        return False
+    with path.open("rb") as file:
+        return re.search(rb'<meta name="generator" content="robml [^"]*, a model">', file.read(1000)) is not None
+
+
 def refuse_foreign(
     path: Path, header: list[str] | None = None, advice: str = "move it, or choose another place", start: bytes = b""
 ) -> None:

@@ -40,6 +40,9 @@ class BoundRow:
     note: str
     baseline: float
     lower: float
+    # For a vacuous bound: the rows that would make it informative. Infinite if none would; past 10³⁰⁰, see the second.
+    rows_needed: float = math.nan
+    log10_rows_needed: float = math.nan
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ rivals: {<<: *noise, dataset: iris, methods.random_forest.n_estimators: 10}
 rotated: {<<: *noise, dataset: iris}
 peers: {splits.repeats: 1, noise.dims: [0, 5], methods.metric_learn_lmnn.max_iter: 50}
 sample_size: {rows: [20, 40], features: [4, 8], repeats: 2, fresh_rows: 500}
+margin_error: {rows: [20, 40], features: [4, 8], repeats: 2, fresh_rows: 500}
 lower_bound: {features: [7], pairs_per_vertex: [1, 8], repeats: 3}
 weak_robustness: {rows: [20, 40], test_samples: 10, repeats: 1}
 coverage: {draws: 4, rows: 40}

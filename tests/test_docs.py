@@ -28,13 +28,13 @@ LAYERS = {
     "numerics": set(),
     "bounds": set(),
     "formats": {"numerics"},
-    "datasets": {"numerics", "formats"},
+    "datasets": {"numerics", "formats", "evaluation"},
     "evaluation": {"numerics"},
     "predictors": {"numerics", "evaluation"},
     "learners": {"numerics", "bounds", "evaluation", "predictors"},
     "certificate": {"numerics", "bounds", "evaluation", "predictors", "learners"},
     "model": {"numerics", "bounds", "formats", "datasets", "evaluation", "predictors"},
-    "report": {"numerics", "evaluation"},
+    "report": {"numerics", "bounds", "datasets", "evaluation", "model"},
 }
 for upper in ("fitting", "config", "experiment", "studies"):
     LAYERS[upper] = set(LAYERS) - {"report"}

@@ -57,6 +57,7 @@ INPUTS = {
     "sigma": _positive("σ, if M acts through the RBF kernel exp(−‖a − b‖²/2σ²)."),
     "feature_radius": _positive("The largest ‖φ(x)‖, if M acts on φ(x): a kernel's map, or a shift."),
     "feature_slope": _positive("The Lipschitz constant of φ."),
+    "feature_exponent": Input("h, if φ is only Hölder: ‖φ(a) − φ(b)‖ ≤ feature_slope·‖a − b‖^h.", 1e-3, 1.0),
     "loss_bound": _positive("B, the largest value of the loss."),
     "variation": Input("ε, how far a robust pair's loss can move within its cells."),
     "robust_share": Input("p̂/n², the share of training pairs that are robust.", 0.0, 1.0),

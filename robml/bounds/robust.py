@@ -206,6 +206,7 @@ def robustness(
     sigma: float | None = None,
     feature_radius: float | None = None,
     feature_slope: float = 1.0,
+    feature_exponent: float = 1.0,
     loss: str = "hinge",
     loss_slope: float = 1.0,
     loss_at_zero: float | None = None,
@@ -228,14 +229,17 @@ def robustness(
     0.1067
     """
     one_of(norm=norm, strength=strength)
-    if sigma is not None and (feature_radius is not None or feature_slope != 1 or regularizer == "l1"):
+    if sigma is not None and (
+        feature_radius is not None or feature_slope != 1 or feature_exponent != 1 or regularizer == "l1"
+    ):
         raise InputError("sigma fixes the feature map, so feature_radius, feature_slope and l1 have no meaning")
     g0 = loss_at_zero or LOSSES_AT_ZERO[loss]
     is_named = loss_at_zero is None and loss_slope == 1
     nu = g0 / strength if strength else norm or 0.0
 
     def constants(size: float) -> Constants:
-        return robustness_constants(feature_radius or radius, feature_slope * size, nu, form, sigma, loss_slope, g0)
+        step = feature_slope * size**feature_exponent  # √f_H(γ) of Example 4
+        return robustness_constants(feature_radius or radius, step, nu, form, sigma, loss_slope, g0)
 
     cells = partial(_log_cells, classes, features, radius, regularizer=regularizer)
     log_gap, note = least_gap(constants, cells, 2, rows, radius, gamma, delta)

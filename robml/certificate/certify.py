@@ -58,6 +58,7 @@ def certify(
     density_ratio: float | None = None,
     label_shift: float | None = None,
     random_state: Any = 0,
+    prior: str = "decaying",
 ) -> pd.DataFrame:
     """Compute every bound for a fitted estimator, and name the failing assumption where one does not hold.
 
@@ -100,6 +101,8 @@ def certify(
         W and λ, for `shift`.
     random_state : int, RandomState or None, default=0
         The seed of the order in which rows are paired.
+    prior : {"decaying", "uniform"}, default="decaying"
+        μ_d of `srm` and `srm_empirical`: 1/(d(d + 1)), or the paper's 1/D.
 
     Returns
     -------
@@ -121,7 +124,7 @@ def certify(
     if hasattr(estimator, "__sklearn_tags__"):
         check_is_fitted(estimator)
     check_count("k", k)
-    settings = BoundSettings(delta, slope, upper, lower, move, density_ratio, label_shift)
+    settings = BoundSettings(delta, slope, upper, lower, move, density_ratio, label_shift, prior)
     names = [bounds] if isinstance(bounds, str) else bounds
     check_names(names or [])
     if traits_of(estimator).takes_tuples:

@@ -9,6 +9,7 @@ from robml import bounds
 from robml.bounds.conformal import TOLERANCE_COVERAGE, complement, score_limit, units_needed
 from robml.bounds.record import Bound, log
 from robml.certificate.evidence import Evidence, View
+from robml.certificate.needed import by_budget, by_entropy
 from robml.certificate.quantities import Points, constant_loss, majority_error
 from robml.certificate.rule import METRIC, Finding, Need, Rule, held_out, rule
 from robml.evaluation.verification import best_threshold
@@ -30,7 +31,8 @@ def holdout_knn(evidence: Evidence) -> Finding:
     errors = int(evidence.test_wrong.sum())
     bound = bounds.holdout_knn(rows=len(y), errors=errors, classes=evidence.n_classes, delta=evidence.settings.delta)
     quantity = "knn_error" if evidence.k else "classifier_error"
-    return Finding(replace(bound, quantity=quantity, baseline=majority_error(y)), errors / len(y), members=1)
+    bound = replace(bound, quantity=quantity, baseline=majority_error(y))
+    return Finding(bound, errors / len(y), members=1, needed=by_entropy(bound, 1, evidence.settings.delta))
 
 
 @rule("held_out", about=(GROUPS,), assumes=(held_out(1),), counts_groups=True)
@@ -40,9 +42,8 @@ def holdout_group(evidence: Evidence) -> Finding:
     mean = float(np.mean(np.bincount(groups, evidence.test_wrong) / sizes))
     bound = bounds.holdout_group(len(sizes), mean, classes=evidence.n_classes, delta=evidence.settings.delta)
     baseline = majority_error(evidence.held_out.y, 1 / sizes[groups])
-    return Finding(
-        replace(bound, baseline=baseline, note=f"{len(sizes)} held-out groups, each counting once"), mean, members=1
-    )
+    bound = replace(bound, baseline=baseline, note=f"{len(sizes)} held-out groups, each counting once")
+    return Finding(bound, mean, members=1, needed=by_entropy(bound, 1, evidence.settings.delta))
 
 
 def _tolerance(evidence: Evidence) -> Finding:
@@ -93,7 +94,7 @@ def _clipped(members: int, rescaled: bool) -> Rule:
             quantity=quantity if rescaled else f"{quantity}_unscaled",
             baseline=constant_loss(quantity, y, evidence.settings),
         )
-        return Finding(bound, test, plain, members)
+        return Finding(bound, test, plain, members, by_entropy(bound, members, evidence.settings.delta))
 
     return measure
 
@@ -118,9 +119,8 @@ def holdout_verification(evidence: Evidence) -> Finding:
     error = evidence.points(test, AS_FITTED).pair_mean(wrong, not evidence.test_is_population)
     bound = bounds.holdout_verification(len(test.y), error, delta=evidence.settings.delta)
     baseline = constant_loss("verification_error", test.y, evidence.settings)
-    return Finding(
-        replace(bound, baseline=baseline, note=f"same class if the squared distance is at most {threshold:.4g}"), error
-    )
+    bound = replace(bound, baseline=baseline, note=f"same class if the squared distance is at most {threshold:.4g}")
+    return Finding(bound, error, needed=by_entropy(bound, 2, evidence.settings.delta))
 
 
 @rule("held_out", assumes=(held_out(1),), asked=SHIFT, counts_groups=True)
@@ -141,6 +141,6 @@ def compression(evidence: Evidence) -> Finding:
     classifier = evidence.prototypes()
     bound = replace(classifier.bound_, trivial=1 - 1 / evidence.n_classes, baseline=majority_error(evidence.train.y))
     bound = replace(bound, note=f"{bound.note}; void if these columns came from an earlier fit on the same rows")
-    if evidence.test is None:
-        return Finding(bound)
-    return Finding(bound, float(np.mean(classifier.predict(evidence.test.X) != evidence.test.y)), members=1)
+    test = evidence.test
+    error = math.nan if test is None else float(np.mean(classifier.predict(test.X) != test.y))
+    return Finding(bound, error, members=1, needed=by_budget(bound, len(evidence.train.y)))

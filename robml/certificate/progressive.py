@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from robml import bounds
 from robml.certificate.evidence import Evidence, Progress
+from robml.certificate.needed import by_budget
 from robml.certificate.quantities import majority_error
 from robml.certificate.rule import Finding, Need, rule
 from robml.learners.adapter import as_given, fit_estimator, transformed, uses_own_classifier
@@ -47,7 +48,7 @@ def progressive(evidence: Evidence) -> Finding:
     y, errors = evidence.progress()
     bound = bounds.progressive(len(y), errors, classes=evidence.n_classes, delta=evidence.settings.delta)
     note = "about one fit drawn at random from a sequence, not about this one; void if an earlier step saw the labels"
-    return Finding(replace(bound, baseline=majority_error(y), note=note))
+    return Finding(replace(bound, baseline=majority_error(y), note=note), needed=by_budget(bound, len(y)))
 
 
 class ProgressiveClassifier(ClassifierMixin, BaseEstimator):

@@ -29,10 +29,13 @@ class BoundSettings:
     move: float | None = None  # r, how far a row may move in the raw columns
     density_ratio: float | None = None  # W of a domain shift
     label_shift: float | None = None  # its λ
+    prior: str = "decaying"  # μ_d of Theorem 7: 1/(d(d + 1)), or "uniform" for 1/D
 
     def __post_init__(self) -> None:
         check_input("delta", self.delta)
         check_input("slope", self.slope)
+        if self.prior not in ("decaying", "uniform"):
+            raise InputError(f"prior must be 'decaying' or 'uniform'; got {self.prior!r}")
         for name in ("move", "density_ratio", "label_shift"):
             if getattr(self, name) is not None:
                 check_input(name, getattr(self, name))

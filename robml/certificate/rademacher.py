@@ -8,6 +8,7 @@ import numpy as np
 
 from robml import bounds
 from robml.certificate.evidence import Evidence, View
+from robml.certificate.needed import by_root
 from robml.certificate.quantities import constant_loss, disjoint
 from robml.certificate.rule import BALL, MAHALANOBIS, Finding, Need, rule
 from robml.evaluation.splitters import Rows
@@ -43,7 +44,8 @@ def _apply(bound: Callable[..., bounds.Bound], evidence: Evidence, view: View, *
         quantity += "_in_ball"
     baseline = constant_loss(found.quantity, evidence.train.y, settings)
     test, plain = evidence.on_test(found.quantity, view)
-    return Finding(replace(found, quantity=quantity, baseline=baseline), test, plain, 3 if "triples" in inputs else 2)
+    found = replace(found, quantity=quantity, baseline=baseline)
+    return Finding(found, test, plain, 3 if "triples" in inputs else 2, by_root(found, len(points.Z)))
 
 
 def _differences(evidence: Evidence) -> Array:
@@ -65,6 +67,11 @@ def _capped(bound: Callable[..., bounds.Bound], evidence: Evidence, projected: b
         reason = "the cap on d holds in standardised columns, not in the raw ones; set standardize to false"
         return finding._replace(bound=replace(finding.bound, unmet=reason))
     return finding
+
+
+def _prior(evidence: Evidence) -> float | None:
+    """μ_d = 1/D, if that was asked for. At σ_max = 1, d is at most D."""
+    return 1 / evidence.train.X.shape[1] if evidence.settings.prior == "uniform" else None
 
 
 @rule("training", about=(MAHALANOBIS,), assumes=(BALL,))
@@ -89,13 +96,14 @@ def complexity_triplet(evidence: Evidence) -> Finding:
 
 @rule("training", about=(MAHALANOBIS,), assumes=(BALL,))
 def srm(evidence: Evidence) -> Finding:
-    return _apply(bounds.srm, evidence, IN_BALL, complexity=evidence.geometry.complexity)
+    return _apply(bounds.srm, evidence, IN_BALL, complexity=evidence.geometry.complexity, prior=_prior(evidence))
 
 
 @rule("training", about=(MAHALANOBIS,))
 def srm_empirical(evidence: Evidence) -> Finding:
     d = evidence.geometry.complexity
-    return _apply(bounds.srm_empirical, evidence, UNBOUNDED, complexity=d, fourth_powers=_fourth_powers(evidence))
+    sums = _fourth_powers(evidence)
+    return _apply(bounds.srm_empirical, evidence, UNBOUNDED, complexity=d, fourth_powers=sums, prior=_prior(evidence))
 
 
 @rule("training", about=(MAHALANOBIS, DIAGONAL))
@@ -143,4 +151,4 @@ def two_layer(evidence: Evidence) -> Finding:
         baseline=constant_loss(bound.quantity, evidence.train.y, evidence.settings),
         unmet="the training mean lies outside the ball" if ball.project(offer.center[None])[0][0] else "",
     )
-    return Finding(bound, ramp(evidence.test), members=1)
+    return Finding(bound, ramp(evidence.test), members=1, needed=by_root(bound, len(evidence.train.y)))

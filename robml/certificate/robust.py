@@ -1,5 +1,6 @@
 """Bellet & Habrard's bounds for a fit. They use M's spectral norm, which no other norm undercuts."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from robml import bounds
 from robml.bounds.robust import GAMMA_GRID
 from robml.certificate.evidence import Evidence, View
+from robml.certificate.needed import LogRows, by_cells
 from robml.certificate.quantities import RISKS, constant_loss, pair_hinge
 from robml.certificate.rule import BALL, MAHALANOBIS, Finding, Need, Rule, rule
 from robml.evaluation.splitters import Rows
@@ -22,6 +24,10 @@ LINEAR = Need(
     lambda evidence: evidence.space and evidence.space.linear is not None,
     "it needs a linear map, of the columns or of a known kernel's space",
 )
+CONTINUOUS = Need(
+    lambda evidence: evidence.offer.feature_map is None or evidence.offer.feature_map.has_constants,
+    "nothing is known of how fast this kernel varies; state `kernel_constants`",
+)
 LOGISTIC = Need(lambda evidence: evidence.offer.pair_loss == "logistic", "it is about a fit with the logistic loss")
 LOGDET = Need(lambda evidence: evidence.offer.norm_limit, "it is about a LogDet regulariser with finite slack")
 LOCAL = Need(lambda evidence: evidence.offer.local_maps, "it is about one metric for each class")
@@ -33,11 +39,24 @@ def training_risk(evidence: Evidence, quantity: str) -> float:
     return evidence.once(("training", quantity), lambda: RISKS[quantity](points, evidence.settings, False))
 
 
-def in_ball(bound: bounds.Bound, evidence: Evidence, test: tuple[float, float] | None = None) -> Finding:
+def in_ball(
+    bound: bounds.Bound, evidence: Evidence, test: tuple[float, float] | None = None, needed: LogRows | None = None
+) -> Finding:
     baseline = constant_loss(bound.quantity, evidence.paired.y, evidence.settings, distinct=False)
     members = 3 if bound.quantity == "triplet_hinge_risk" else 2
     test = test or evidence.on_test(bound.quantity, AS_FITTED)
-    return Finding(replace(bound, quantity=f"{bound.quantity}_in_ball", baseline=baseline), *test, members)
+    return Finding(replace(bound, quantity=f"{bound.quantity}_in_ball", baseline=baseline), *test, members, needed)
+
+
+def _apply(
+    formula: Callable[..., bounds.Bound],
+    evidence: Evidence,
+    empirical: float,
+    test: tuple[float, float] | None = None,
+    **inputs: Any,
+) -> Finding:
+    inputs |= _sizes(evidence)
+    return in_ball(formula(**inputs, empirical=empirical), evidence, test, by_cells(formula, empirical, **inputs))
 
 
 def _sizes(evidence: Evidence) -> dict[str, Any]:
@@ -54,18 +73,18 @@ def _sizes(evidence: Evidence) -> dict[str, Any]:
 def _pairs(evidence: Evidence, loss: str) -> Finding:
     space = evidence.geometry
     feature_map = evidence.offer.feature_map
-    inputs: dict[str, Any] = _sizes(evidence) | (feature_map.on_ball(*evidence.support) if feature_map else {})
+    inputs: dict[str, Any] = feature_map.on_ball(*evidence.support) if feature_map else {}
     form = "bilinear" if space.similarity else "mahalanobis"
     empirical = training_risk(evidence, f"pair_{loss}_risk")
-    return in_ball(bounds.robustness(**inputs, norm=space.norm, form=form, loss=loss, empirical=empirical), evidence)
+    return _apply(bounds.robustness, evidence, empirical, norm=space.norm, form=form, loss=loss, **inputs)
 
 
-@rule("training", about=(LINEAR,), assumes=(BALL,))
+@rule("training", about=(LINEAR,), assumes=(BALL, CONTINUOUS))
 def robustness(evidence: Evidence) -> Finding:
     return _pairs(evidence, "hinge")
 
 
-@rule("training", about=(LINEAR, LOGISTIC), assumes=(BALL,))
+@rule("training", about=(LINEAR, LOGISTIC), assumes=(BALL, CONTINUOUS))
 def robustness_logistic(evidence: Evidence) -> Finding:
     return _pairs(evidence, "logistic")
 
@@ -73,8 +92,7 @@ def robustness_logistic(evidence: Evidence) -> Finding:
 @rule("training", about=(MAHALANOBIS,), assumes=(BALL,))
 def robustness_triplet(evidence: Evidence) -> Finding:
     empirical = training_risk(evidence, "triplet_hinge_risk")
-    bound = bounds.robustness_triplet(**_sizes(evidence), norm=evidence.geometry.norm, empirical=empirical)
-    return in_ball(bound, evidence)
+    return _apply(bounds.robustness_triplet, evidence, empirical, norm=evidence.geometry.norm)
 
 
 @rule("training", about=(MAHALANOBIS, LOGDET), assumes=(BALL,))
@@ -82,7 +100,7 @@ def robustness_logdet(evidence: Evidence) -> Finding:
     # The limit holds at the optimum, and a fit that stopped short of it may lie beyond.
     norm = max(evidence.offer.norm_limit or 0.0, evidence.geometry.norm)
     empirical = training_risk(evidence, "pair_hinge_risk")
-    return in_ball(bounds.robustness(**_sizes(evidence), norm=norm, empirical=empirical), evidence)
+    return _apply(bounds.robustness, evidence, empirical, norm=norm)
 
 
 @rule("training", about=(LOCAL,), assumes=(BALL,))
@@ -102,8 +120,8 @@ def robustness_local(evidence: Evidence) -> Finding:
         return total / (len(y) * (len(y) - distinct))
 
     norm = max(float(np.linalg.norm(L, 2)) ** 2 for L in maps)
-    bound = bounds.robustness_local(**_sizes(evidence), norm=norm, empirical=risk(evidence.paired, distinct=False))
-    return in_ball(bound, evidence, (risk(evidence.test, not evidence.test_is_population), np.nan))
+    test = (risk(evidence.test, not evidence.test_is_population), np.nan)
+    return _apply(bounds.robustness_local, evidence, risk(evidence.paired, distinct=False), test, norm=norm)
 
 
 def _pseudo(members: int) -> Rule:
@@ -143,7 +161,10 @@ def _pseudo(members: int) -> Rule:
                 delta=evidence.settings.delta,
             )
             options.append(replace(bound, note=f"{bound.note}, gamma {gamma:.4g}"))
-        return in_ball(min(options, key=lambda bound: bound.log_gap), evidence)
+        # With every pair robust it is Theorem 1, so the rows that suffice for that suffice for it.
+        whole = bounds.robustness if members == 2 else bounds.robustness_triplet
+        needed = by_cells(whole, training_risk(evidence, quantity), **_sizes(evidence), norm=space.norm)
+        return in_ball(min(options, key=lambda bound: bound.log_gap), evidence, needed=needed)
 
     return measure
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from robml.bounds import Bound
 from robml.certificate.evidence import Evidence
+from robml.certificate.needed import LogRows
 
 
 class Finding(NamedTuple):
@@ -14,6 +15,7 @@ class Finding(NamedTuple):
     test: float = math.nan  # the same quantity on the test rows
     euclidean: float = math.nan  # and for the identity metric
     members: int = 2  # rows in each term of `test`
+    needed: LogRows | None = None  # from a value to the logarithm of the rows at which the bound would have it
 
 
 class Need(NamedTuple):

@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from robml.bounds import Bound
 from robml.bounds.tails import clopper_pearson, kl_limit
 from robml.certificate import holdout, moves, progressive, rademacher, robust
 from robml.certificate.evidence import Evidence
+from robml.certificate.needed import log10_rows
 from robml.certificate.rule import Finding, Measure, Rule
 from robml.errors import InputError, suggest
 from robml.rows import BoundRow
@@ -124,6 +127,7 @@ def _is_refuted(finding: Finding, evidence: Evidence) -> bool:
 
 def bound_row(name: str, finding: Finding) -> BoundRow:
     bound = finding.bound
+    power = log10_rows(bound, finding.needed)
     return BoundRow(
         bound=name,
         quantity=bound.quantity,
@@ -137,4 +141,6 @@ def bound_row(name: str, finding: Finding) -> BoundRow:
         note=bound.unmet or bound.note,
         baseline=float(bound.baseline),
         lower=float(bound.lower),
+        rows_needed=float(np.ceil(10**power)) if power < 300 or math.isinf(power) else math.nan,
+        log10_rows_needed=power,
     )

@@ -1,17 +1,34 @@
 """The commands. Each parses, calls and prints, and imports what it needs only when it runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from robml import __version__
 from robml.cli.bound import bound_app
 from robml.cli.console import reporting_errors, say
 from robml.cli.inspecting import init, inspect
-from robml.cli.models import check, fit, match, neighbors, predict, transform
+from robml.cli.models import Force, check, fit, match, neighbors, predict, report_model, transform
+
+JOBS = {
+    "A model for your table": ["fit", "predict", "check", "neighbors", "match", "transform", "inspect", "report"],
+    "Experiments, and the papers": ["run", "init", "plot", "bound", "list"],
+}
+
+
+class _ByJob(TyperGroup):
+    """Lists the commands under the job that they serve."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(66)) for name in names])
+
 
 app = typer.Typer(
+    cls=_ByJob,
     help=(
         "Metric learning that generalises. Start with one of these:\n\n\b\n"
         "  robml fit my.csv --label NAME --out model.robml   a certified model\n"
@@ -99,10 +116,17 @@ def plot(folders: Folders) -> None:
 
 @app.command()
 def report(
-    folders: Folders,
+    folders: Annotated[list[Path], typer.Argument(metavar="MODEL | DIR...", help="A model, or results folders.")],
     claims: Annotated[Path | None, typer.Option(help="Also pool the verdicts of all folders in this CSV.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A model's page. Default: beside it, as .html.")] = None,
+    force: Force = False,
 ) -> None:
-    """Write report.html, paired tests, and tables for a paper."""
+    """Write a page for a model, or the report of a results folder.
+
+    A folder gets report.html, paired tests, and tables for a paper.
+    """
+    if any(path.is_file() or path.suffix == ".robml" for path in folders) or out:
+        return report_model(folders, claims, out, force)
     with reporting_errors():
         from robml.folder import REPORT_PAGE
         from robml.ownership import refuse_foreign
@@ -123,11 +147,14 @@ def report(
 
 
 @app.command("list")
-def list_all() -> None:
-    """Show the shipped configs, datasets, learners, noise kinds and bounds."""
-    from robml.cli.listing import catalogue
+def list_all(
+    topic: Annotated[str | None, typer.Argument(help="configs, datasets, algorithms, scores, noise or bounds.")] = None,
+) -> None:
+    """Show what robml ships: an overview, or one topic in full."""
+    with reporting_errors():
+        from robml.cli.listing import catalogue
 
-    say(*catalogue())
+        say(*catalogue(topic))
 
 
 app.add_typer(bound_app, name="bound")

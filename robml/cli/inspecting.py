@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from robml.cli.console import reporting_errors, say
+from robml.errors import InputError
 
 Label = Annotated[str | None, typer.Option(help="The label's name, or its position from 0. Default: the last column.")]
 KeyOptions = Annotated[
@@ -44,17 +45,26 @@ def inspect(
 
 
 def init(
-    table: Annotated[str, typer.Argument(help="Your table. Default: the shipped Iris.")] = "iris",
+    table: Annotated[
+        str, typer.Argument(help="Your table, or a shipped config such as wine_noise. Default: Iris.")
+    ] = "iris",
     out: Annotated[Path | None, typer.Option(help="The config to write. Default: <table>.yaml, here.")] = None,
     label: Label = None,
     settings: KeyOptions = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a config that exists.")] = False,
 ) -> None:
-    """Write a config that compares methods on your table."""
+    """Write a config for your table, or copy a shipped one."""
     with reporting_errors():
         import shlex
 
-        from robml.config.starter import write_starter
+        from robml.bundled import bundled_configs
+        from robml.config.starter import copy_shipped, write_starter
 
-        path, remarks = write_starter(table_keys(table, label, settings), out, force)
+        remarks: list[str] = []
+        if table not in bundled_configs() or Path(table).is_file():
+            path, remarks = write_starter(table_keys(table, label, settings), out, force)
+        elif label or settings:
+            raise InputError("--label and --set are for a table; edit the copy, or give --set to `robml run`")
+        else:
+            path = copy_shipped(table, out, force)
         say(*remarks, f"wrote {path}; run it with: robml run {shlex.quote(str(path))}")

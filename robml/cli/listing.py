@@ -1,14 +1,18 @@
 """The text of `robml list`."""
 
 import inspect
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from robml.bounds import BOUNDS, STATEMENTS
 from robml.bundled import bundled_configs, bundled_tables
 from robml.datasets.noise import NOISES
+from robml.errors import InputError, suggest
 from robml.evaluation.scores import SCORES
 from robml.learners.registry import ALGORITHMS
+
+SYNONYMS = {"learners": "algorithms", "methods": "algorithms", "noises": "noise", "tables": "datasets"}
 
 
 def _section(title: str, entries: Mapping[str, str]) -> list[str]:
@@ -19,7 +23,8 @@ def _first_lines(functions: Mapping[str, Callable[..., Any]]) -> dict[str, str]:
     return {name: (inspect.getdoc(function) or "").split("\n")[0] for name, function in functions.items()}
 
 
-def catalogue() -> list[str]:
+def _topics() -> dict[str, tuple[str, dict[str, str]]]:
+    """Each topic's title, and its entries."""
     configs = {name: path.read_text("utf-8").split("\n")[0].lstrip("# ") for name, path in bundled_configs().items()}
     tables = {name: path.read_text("utf-8").splitlines() for name, path in bundled_tables().items()}
     sizes = {name: f"{len(lines) - 1} rows, {lines[0].count(',')} columns" for name, lines in tables.items()}
@@ -27,13 +32,25 @@ def catalogue() -> list[str]:
         name: f"{entry.path.rpartition('.')[2]} ({entry.source})\n{'':29}{entry.objective}"
         for name, entry in ALGORITHMS.items()
     }
-    return [
-        "To start: robml fit my.csv --label NAME --out model.robml, or robml run iris_noise",
-        "",
-        *_section("Configs (robml run NAME)", configs),
-        *_section("Datasets", sizes),
-        *_section("Algorithms, and what each minimises (an import path works too)", learners),
-        *_section("Scores", {name: score.title for name, score in SCORES.items()}),
-        *_section("Noise kinds", _first_lines(NOISES)),
-        *_section("Bounds (robml bound NAME --help)", _first_lines({**BOUNDS, **STATEMENTS})),
-    ][:-1]
+    return {
+        "configs": ("Configs (robml run NAME, or robml init NAME to copy one)", configs),
+        "datasets": ("Datasets", sizes),
+        "algorithms": ("Algorithms, and what each minimises (an import path works too)", learners),
+        "scores": ("Scores", {name: score.title for name, score in SCORES.items()}),
+        "noise": ("Noise kinds", _first_lines(NOISES)),
+        "bounds": ("Bounds (robml bound NAME --help)", _first_lines({**BOUNDS, **STATEMENTS})),
+    }
+
+
+def catalogue(topic: str | None) -> list[str]:
+    """One topic in full; or an overview, which has the names alone."""
+    topics = _topics()
+    if topic is not None:
+        topic = SYNONYMS.get(topic, topic)
+        if topic not in topics:
+            raise InputError(f"there is no list of {topic!r}; {suggest(topic, topics)}")
+        return _section(*topics[topic])[:-1]
+    lines = ["To start: robml fit my.csv --label NAME --out model.robml, or robml run iris_noise", ""]
+    for name, (_, entries) in topics.items():
+        lines += textwrap.wrap(", ".join(entries), 110, initial_indent=f"{name:<12}", subsequent_indent=" " * 12)
+    return [*lines, "", "For what each one is: robml list bounds, robml list algorithms, and so on"]

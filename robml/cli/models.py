@@ -1,6 +1,7 @@
 """`robml fit`, and the commands that use the model that it saves."""
 
 import logging
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -281,3 +282,22 @@ def neighbors(
 
         model, options = _open(model_file, table, settings, [out])
         _report(write_neighbors(model.with_search(search), options, k, out, force), out)
+
+
+def report_model(paths: list[Path], claims: Path | None, out: Path | None, force: bool) -> None:
+    with reporting_errors():
+        from robml.cli.outputs import FORCE
+        from robml.folder import write_text
+        from robml.model.storage import load
+        from robml.ownership import check_output, is_model_page
+        from robml.report.model_page import model_page
+
+        if len(paths) > 1 or claims or paths[0].is_dir():
+            raise InputError("give one model, with or without --out; or else results folders, with or without --claims")
+        out = out or paths[0].with_suffix(".html")
+        check_output(out, [paths[0]])
+        model = load(paths[0])
+        if not force and os.path.lexists(out) and not is_model_page(out):
+            raise InputError(f"{out} would be overwritten, and is not the page of a robml model; {FORCE}")
+        write_text(out, model_page(model, paths[0].stem), force=True)
+        say(f"wrote {out}")

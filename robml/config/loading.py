@@ -208,6 +208,13 @@ def _apply(content: dict[str, Any], override: str) -> None:
     parts = key.strip().split(".")
     if not equals or not all(parts):
         raise InputError("write it as KEY=VALUE, such as splits.repeats=5")
+    methods = content.get("methods")
+    if parts[0] == "methods" and parts[2:] in ([], ["algorithm"]) and len(parts) > 1 and isinstance(methods, list):
+        value = parse_yaml(text, ("methods",))
+        stated = value if isinstance(value, dict) and len(parts) == 2 else {"algorithm": value}
+        if not parts[1].isdecimal() and parts[1] not in _names(methods):
+            content["methods"] = [*methods, {"name": parts[1], **stated}]
+            return
     holder: Any = content
     for depth, part in enumerate(parts[:-1]):
         place = _place(holder, part)
@@ -222,11 +229,15 @@ def _apply(content: dict[str, Any], override: str) -> None:
     holder[_place(holder, parts[-1])] = parse_yaml(text, tuple(parts[:1] + parts[1:][-1:]))
 
 
+def _names(items: list[Any]) -> list[str]:
+    return [str(item.get("name", item.get("algorithm")) if isinstance(item, dict) else item) for item in items]
+
+
 def _place(holder: Any, part: str) -> Any:
     """The key of a mapping, or the place in a list of the item with that name or position."""
     if not isinstance(holder, list):
         return part
-    names = [str(item.get("name", item.get("algorithm")) if isinstance(item, dict) else item) for item in holder]
+    names = _names(holder)
     if part.isdecimal() and int(part) < len(holder):
         return int(part)
     if part in names:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from robml.bundled import bundled_tables
+from robml.bundled import bundled_configs, bundled_tables
 from robml.datasets.keys import open_table
 from robml.errors import InputError
 from robml.folder import relative, write_text
@@ -43,11 +43,7 @@ def write_starter(keys: dict[str, Any], out: Path | None, force: bool) -> tuple[
     """Write a config for a table. Returns its path, and what the reader noticed in the table."""
     dataset = open_table(keys)
     name = re.sub(r"[^\w-]+", "_", dataset.name).strip("_-")[:50] or "experiment"
-    path = out or Path(f"{name}.yaml")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists; choose another --out, or replace it with --force")
-    if not path.parent.is_dir() or path.is_dir():
-        raise InputError(f"--out must be a file in a folder that exists; got {path}")
+    path = _free_path(out or Path(f"{name}.yaml"), force)
     label = dataset.schema.label
     is_named = dataset.schema.named or label.position >= dataset.schema.width
     keys = (
@@ -76,3 +72,18 @@ def write_starter(keys: dict[str, Any], out: Path | None, force: bool) -> tuple[
     )
     write_text(path, text, force=True)
     return path, dataset.notices.lines
+
+
+def copy_shipped(name: str, out: Path | None, force: bool) -> Path:
+    """Copy a shipped config, to be edited."""
+    path = _free_path(out or Path(f"{name}.yaml"), force)
+    write_text(path, bundled_configs()[name].read_text("utf-8"), force=True)
+    return path
+
+
+def _free_path(path: Path, force: bool) -> Path:
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; choose another --out, or replace it with --force")
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"--out must be a file in a folder that exists; got {path}")
+    return path

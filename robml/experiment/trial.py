@@ -97,6 +97,8 @@ def run_trial(shared: Shared, draw: Draw, recipe_key: str, with_matrix: bool) ->
 
 
 def _linear_part(fit: Fit) -> Array | None:
+    if fit.offer.process is not None:
+        return fit.offer.process.embedding.L
     if fit.offer.L is None and fit.space:
         return fit.space.linear
     return fit.offer.L

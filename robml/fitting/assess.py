@@ -30,6 +30,7 @@ from robml.rows import BoundRow
 
 # A metric that uses every column has its weights listed only up to this many.
 MAX_LISTED_COLUMNS = 2000
+ALL_NOISE = "(all noise columns)"
 WEIGHTED = "the bounds count each row once, and these rows have weights"
 
 
@@ -141,7 +142,7 @@ def _progress(recipe: Recipe, dataset: Dataset, draw: Draw, settings: FitSetting
 
 
 def column_weights(L: Array | None, space: Embedding | None, parts: Parts, digits: int = 4) -> dict[str, float] | None:
-    """Each kept column's share of the metric, by its own name. Noise columns are listed only if some are dropped."""
+    """Each kept column's share of the metric, by its own name. If all noise columns are kept, they count as one."""
     if L is None or not L.size or (space and space.has_kernel):
         return None
     dataset = parts.dataset
@@ -153,7 +154,9 @@ def column_weights(L: Array | None, space: Embedding | None, parts: Parts, digit
     names = [*own, *parts.columns[len(sources) :]]
     kept = np.flatnonzero(shares)
     if n_noise and shares[n_own:].all():
-        kept = kept[kept < n_own]
+        kept = np.append(kept[kept < n_own], n_own)
+        names[n_own] = ALL_NOISE
+        shares[n_own] = shares[n_own:].sum()
     if len(kept) > MAX_LISTED_COLUMNS:
         return None
     return {names[j]: float(f"{shares[j]:.{digits}g}") for j in kept}

@@ -49,6 +49,7 @@ class BoundOptions(Section):
     move: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     density_ratio: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
     label_shift: Annotated[float, Field(ge=0, le=1)] | None = None
+    prior: Literal["decaying", "uniform"] = "decaying"
 
     @model_validator(mode="before")
     @classmethod
@@ -63,7 +64,7 @@ class BoundOptions(Section):
 
     def settings(self) -> BoundSettings:
         return BoundSettings(
-            self.delta, self.slope, self.upper, self.lower, self.move, self.density_ratio, self.label_shift
+            self.delta, self.slope, self.upper, self.lower, self.move, self.density_ratio, self.label_shift, self.prior
         )
 
 

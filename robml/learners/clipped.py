@@ -7,7 +7,7 @@ import numpy as np
 
 from robml.bounds import srm_empirical
 from robml.learners.base import MetricLearner
-from robml.learners.inputs.arguments import check_choice, check_frobenius, check_number, check_unused
+from robml.learners.inputs.arguments import check_choice, check_flag, check_frobenius, check_number, check_unused
 from robml.learners.inputs.sample import Sample
 from robml.learners.losses.base import Loss
 from robml.learners.losses.pairs import ClippedPairLoss
@@ -57,6 +57,10 @@ class ClippedMetric(MetricLearner):
     n_components : int, optional
         The width of the output. The full map is learnt, and then cut to the directions that best keep the training
         rows' distances; `objective_` is that of the full map.
+    sigma_exact : bool, default=False
+        Hold σ_max(L) at 1 exactly, as the paper's class of metrics does.
+    srm_prior : {"decaying", "uniform"}, default="decaying"
+        μ_d in the structural-risk penalty: 1/(d(d + 1)), or the paper's 1/D.
 
     Attributes
     ----------
@@ -94,6 +98,8 @@ class ClippedMetric(MetricLearner):
     """
 
     passes_over_pairs = 150
+    sigma_exact = False
+    srm_prior = "decaying"
     traits = Traits(quotes_class_names=True, tuple_sizes=(2, 3, 4))
 
     def __init__(
@@ -111,6 +117,8 @@ class ClippedMetric(MetricLearner):
         max_iter: int = 5000,
         tol: float = 1e-3,
         n_components: int | None = None,
+        sigma_exact: bool = False,
+        srm_prior: str = "decaying",
     ) -> None:
         self.loss = loss
         self.regularizer = regularizer
@@ -125,6 +133,8 @@ class ClippedMetric(MetricLearner):
         self.max_iter = max_iter
         self.tol = tol
         self.n_components = n_components
+        self.sigma_exact = sigma_exact
+        self.srm_prior = srm_prior
 
     def _limits(self) -> tuple[float, float]:
         return 0.5 if self.upper is None else self.upper, 1.5 if self.lower is None else self.lower
@@ -133,10 +143,16 @@ class ClippedMetric(MetricLearner):
         check_choice("loss", self.loss, "pair", "triplet")
         check_frobenius(self.regularizer, self.strength, "srm")
         check_number("slope", self.slope, strict=True)
+        check_flag("sigma_exact", self.sigma_exact)
+        check_choice("srm_prior", self.srm_prior, "decaying", "uniform")
         if self.max_complexity is not None:
             check_number("max_complexity", self.max_complexity, 1.0)
         if self.regularizer != "srm":
-            check_unused("without regularizer='srm'", srm_weight=self.srm_weight)
+            check_unused(
+                "without regularizer='srm'",
+                srm_weight=self.srm_weight,
+                srm_prior=None if self.srm_prior == "decaying" else self.srm_prior,
+            )
         elif self.srm_weight is not None:
             check_number("srm_weight", self.srm_weight, strict=True)
         if self.loss == "triplet":
@@ -171,7 +187,7 @@ class ClippedMetric(MetricLearner):
     def _solve(self, sample: Sample) -> Solution:
         span = row_span(sample.X)
         cap = float(self.max_complexity or math.inf)
-        pinned = self.loss == "triplet" and not self.margin
+        pinned = bool(self.sigma_exact) or (self.loss == "triplet" and not self.margin)
         typical = sum(self._limits()) / 2 if self.loss == "pair" else 1.0 + (self.margin or 0.0)
         losses = self._loss(sample, clip=False), self._loss(sample, clip=True)
         solver = ClippedSolver(
@@ -195,8 +211,10 @@ class ClippedMetric(MetricLearner):
             m = len(tuples.weights)
             fourth = float(np.mean(np.sum(tuples.values(X) ** 2, axis=1)))
 
+        prior = 1 / self.n_features_in_ if self.srm_prior == "uniform" else None
+
         def penalty(d: float) -> float:
-            bound = srm_empirical(pairs=m, slope=self.slope, complexity=d, fourth_powers=fourth * m)
+            bound = srm_empirical(pairs=m, slope=self.slope, complexity=d, fourth_powers=fourth * m, prior=prior)
             return (self.srm_weight or 1.0) * bound.gap
 
         def solve(d: int) -> tuple[Solution, float, bool]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from robml.learners.base import MetricLearner
-from robml.learners.inputs.arguments import check_count, check_frobenius, check_number
+from robml.learners.inputs.arguments import check_count, check_flag, check_frobenius, check_number
 from robml.learners.inputs.sample import Sample
 from robml.learners.inputs.targets import target_neighbors
 from robml.learners.losses.margin import MarginLoss
@@ -44,6 +44,9 @@ class LMNN(MetricLearner):
     passes : int, default=1
         After each fit but the last, choose the target neighbours again in the learnt space. It helps where many
         columns are noise, as the first targets then are nearly random.
+    sigma_exact : bool, default=False
+        Hold the largest singular value at `sigma_max` exactly, or at 1 if that is None, as the paper's class of
+        metrics does. Where the limit would not bind, this is not convex.
 
     Attributes
     ----------
@@ -84,6 +87,7 @@ class LMNN(MetricLearner):
     """
 
     passes = 1
+    sigma_exact = False
     passes_over_pairs = 10  # a working set spares the rest
 
     def __init__(
@@ -97,6 +101,7 @@ class LMNN(MetricLearner):
         max_iter: int = 5000,
         tol: float = 1e-3,
         passes: int = 1,
+        sigma_exact: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.regularizer = regularizer
@@ -107,6 +112,7 @@ class LMNN(MetricLearner):
         self.max_iter = max_iter
         self.tol = tol
         self.passes = passes
+        self.sigma_exact = sigma_exact
 
     def _check_arguments(self, n_features: int) -> None:
         check_count("n_neighbors", self.n_neighbors)
@@ -114,6 +120,11 @@ class LMNN(MetricLearner):
         if self.sigma_max is not None:
             check_number("sigma_max", self.sigma_max, strict=True)
         check_count("passes", self.passes)
+        check_flag("sigma_exact", self.sigma_exact)
+
+    @property
+    def _sigma(self) -> float | None:
+        return 1.0 if self.sigma_exact and self.sigma_max is None else self.sigma_max
 
     def _solve(self, sample: Sample) -> Solution:
         path = self.__dict__.pop("_path", {})
@@ -124,7 +135,7 @@ class LMNN(MetricLearner):
         span = path["span"]
         targets = target_neighbors(sample, int(self.n_neighbors))
         # Only a penalty makes the optimum unique. Its rank falls with Λ, so a slightly larger Λ has every direction.
-        is_near = self.strength < path.get("strength", 0.0) <= NEARBY * self.strength and self.sigma_max is None
+        is_near = self.strength < path.get("strength", 0.0) <= NEARBY * self.strength and self._sigma is None
         solution = self._solve_for(targets, sample, span, path["L"] @ span.basis.T if is_near else None)
         path |= {"strength": self.strength, "L": solution.point}
         for _ in range(int(self.passes) - 1):
@@ -151,5 +162,5 @@ class LMNN(MetricLearner):
             max_iter=int(self.max_iter),
             screening=loss,
         )
-        solution = solver.solve(self.n_components, self.sigma_max, nearby)
+        solution = solver.solve(self.n_components, self._sigma, nearby, bool(self.sigma_exact))
         return replace(solution, point=solution.point @ span.basis)

@@ -65,6 +65,8 @@ class NetMetric(ClassifierMixin, MetricLearner):
     srm_weight : float, optional
         With regularizer="srm", it minimises the loss plus this times Lemma 6's gap at d = ⌈‖M‖_F²⌉ (Theorem 7), over
         rising caps on d. The default is 1.
+    max_complexity : float, optional
+        An upper limit of at least 1 on d = ‖M‖_F², in the fitted coordinates.
 
     Attributes
     ----------
@@ -105,6 +107,7 @@ class NetMetric(ClassifierMixin, MetricLearner):
 
     traits = Traits()  # it predicts the classes, so it gets their codes
     srm_weight: float | None = None
+    max_complexity: float | None = None
 
     def __init__(
         self,
@@ -118,6 +121,7 @@ class NetMetric(ClassifierMixin, MetricLearner):
         random_state: Any = 0,
         n_components: int | None = None,
         srm_weight: float | None = None,
+        max_complexity: float | None = None,
     ) -> None:
         self.n_hidden = n_hidden
         self.regularizer = regularizer
@@ -129,6 +133,7 @@ class NetMetric(ClassifierMixin, MetricLearner):
         self.random_state = random_state
         self.n_components = n_components
         self.srm_weight = srm_weight
+        self.max_complexity = max_complexity
 
     def _check_arguments(self, n_features: int) -> None:
         check_count("n_hidden", self.n_hidden, 1, 10_000)
@@ -139,6 +144,8 @@ class NetMetric(ClassifierMixin, MetricLearner):
             check_number("srm_weight", self.srm_weight, strict=True)
         check_number("slope", self.slope, strict=True)
         check_seed(self.random_state)
+        if self.max_complexity is not None:
+            check_number("max_complexity", self.max_complexity, 1.0)
 
     def _n_outputs(self, n_rows: int, n_features: int) -> int:
         return 1
@@ -164,6 +171,7 @@ class NetMetric(ClassifierMixin, MetricLearner):
 
     def _descend(self, loss: NetworkLoss, cap: float) -> Solution:
         """Under σ_max(L) ≤ 1 and ‖M‖_F² ≤ cap."""
+        cap = min(cap, self.max_complexity or math.inf)
 
         def project(point: Array) -> Array:
             L, hidden, output = loss.unpack(point)

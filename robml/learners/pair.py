@@ -1,12 +1,13 @@
 """Bellet & Habrard's pair learners: Eq. 9 and Examples 1 to 5."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from robml.learners.inputs.arguments import check_choice, check_flag
 from robml.learners.inputs.sample import Sample
-from robml.learners.kernels import LINEAR, check_kernel
+from robml.learners.kernels import DISTANCE_KERNELS, LINEAR, check_kernel
 from robml.learners.losses.base import Loss
 from robml.learners.losses.pairs import PairLoss
 from robml.learners.losses.penalties import NORMS
@@ -38,8 +39,10 @@ class PairMetric(NormRegularizedLearner):
     form : {"mahalanobis", "bilinear"}, default="mahalanobis"
         "bilinear" learns the similarity xᵀMx′, with the loss g(yᵢⱼ·(xᵀMx′ − 1)). It centres the columns if it
         standardises them. Rank its neighbours by `pair_score`.
-    kernel : {"linear", "rbf", "poly"}, default="linear"
-        With a kernel, `components_` and M act on kernel-PCA coordinates, not on the columns of X.
+    kernel : {"linear", "rbf", "laplace", "laplacian", "poly"} or callable, default="linear"
+        With a kernel, `components_` and M act on kernel-PCA coordinates, not on the columns of X. "laplace" is
+        exp(−gamma·‖a − b‖₂), and "laplacian" has ‖·‖₁. A function `kernel(A, B)` returns the matrix for two arrays of
+        rows, which are standardised if the fit is.
     gamma : float, optional
         As in scikit-learn's kernels. Default: 1/n_features.
     degree : int, optional
@@ -58,6 +61,9 @@ class PairMetric(NormRegularizedLearner):
     balance : bool or "auto", default="auto"
         If True, the pairs within classes and those across them each weigh half. With rare classes, M = 0 is the
         optimum of the plain mean; "auto" then fits again with True, and sets `balanced_`.
+    kernel_constants : tuple of three floats, optional
+        For a function, the (B, s, h) of Example 4's bound: k(a, a) ≤ B², and k(a, a) + k(b, b) − 2k(a, b) is at most
+        (s·‖a − b‖^h)². They are taken on trust. Without them the bound is withheld.
 
     Attributes
     ----------
@@ -108,6 +114,7 @@ class PairMetric(NormRegularizedLearner):
     """
 
     balance: bool | str = "auto"
+    kernel_constants: tuple[float, float, float] | None = None
     traits = Traits(quotes_class_names=True, tuple_sizes=(2,))
 
     def __init__(
@@ -116,7 +123,7 @@ class PairMetric(NormRegularizedLearner):
         strength: float = 0.01,
         loss: str = "hinge",
         form: str = "mahalanobis",
-        kernel: str | None = "linear",
+        kernel: Any = "linear",
         gamma: float | None = None,
         degree: int | None = None,
         coef0: float | None = None,
@@ -125,6 +132,7 @@ class PairMetric(NormRegularizedLearner):
         tol: float = 5e-4,
         n_components: int | None = None,
         balance: bool | str = "auto",
+        kernel_constants: tuple[float, float, float] | None = None,
     ) -> None:
         self.regularizer = regularizer
         self.strength = strength
@@ -139,6 +147,7 @@ class PairMetric(NormRegularizedLearner):
         self.tol = tol
         self.n_components = n_components
         self.balance = balance
+        self.kernel_constants = kernel_constants
 
     def _check_arguments(self, n_features: int) -> None:
         super()._check_arguments(n_features)
@@ -146,7 +155,7 @@ class PairMetric(NormRegularizedLearner):
         check_choice("form", self.form, "mahalanobis", "bilinear")
         if self.balance != "auto":
             check_flag("balance, unless it is 'auto',", self.balance)
-        check_kernel(self.kernel, self.gamma, self.degree, self.coef0)
+        check_kernel(self.kernel, self.gamma, self.degree, self.coef0, self.kernel_constants)
         if self.kernel not in LINEAR and not NORMS[self.regularizer].rotation_invariant:
             raise ValueError(
                 f"regularizer={self.regularizer!r} has no meaning with kernel={self.kernel!r}, whose space "
@@ -159,14 +168,16 @@ class PairMetric(NormRegularizedLearner):
     def _solve(self, sample: Sample) -> Solution:
         self.similarity_ = self.form == "bilinear"
         # Inner products depend on the origin, which stays the user's unless the columns are standardised.
-        shifts = self.standardize or self.kernel == "rbf" or (self.kernel in LINEAR and not self.similarity_)
+        shifts = self.standardize or self.kernel in DISTANCE_KERNELS or (self.kernel in LINEAR and not self.similarity_)
         self.origin_ = self.mean_ if shifts else np.zeros_like(self.mean_)
         X = sample.X if shifts else sample.X + sample.mean
         self.kernel_map_ = None
         if self.kernel not in LINEAR:
             self.gamma_ = 1.0 / X.shape[1] if self.gamma is None else float(self.gamma)
-            settings = {"gamma": self.gamma_, "degree": self.degree, "coef0": self.coef0}
-            self.kernel_map_ = KernelMap.fit(X, str(self.kernel), settings)
+            settings: dict[str, Any] = {"gamma": self.gamma_, "degree": self.degree, "coef0": self.coef0}
+            if callable(self.kernel):
+                settings = {"constants": self.kernel_constants}
+            self.kernel_map_ = KernelMap.fit(X, self.kernel, settings)
             X = self.kernel_map_(X)
             if not self.similarity_:
                 X -= X.mean(axis=0)

@@ -89,7 +89,7 @@ def reasons(predictor: Predictor, background: Array, X: Array, codes: Array, own
 def effect_curve(predictor: Predictor, encoder: Encoder, profile: Profile, feature: int) -> tuple[Array, Array]:
     """Typical values of one feature, and the mean outputs when every background row is given each of them."""
     edges = profile.edges[feature]
-    values = edges[~np.isnan(edges)] if profile.is_category[feature] else np.unique(edges[1:-1])
+    values = edges[~np.isnan(edges)] if profile.is_category[feature] else np.unique(edges[1:-1][~np.isnan(edges[1:-1])])
     cells = np.full((len(values), len(encoder.fills)), np.nan)
     cells[:, feature] = values
     own = encoder.outputs_of(feature)

@@ -3,8 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from robml.bounds.tails import clopper_pearson, kl, kl_limit
+from robml.evaluation.intervals import ROUNDING, holm
 from robml.report.results import Results
 
 SIGNIFICANCE = 0.05
@@ -21,6 +24,7 @@ class Standing:
     n: int
     limit: float  # the mean certificate on its error; NaN if it has none
     remark: str  # on that certificate
+    is_numeric: bool = False  # then the limit is on 90% of the absolute errors
 
     @property
     def score(self) -> str:
@@ -33,7 +37,8 @@ class Standing:
     def certificate(self) -> str:
         if math.isnan(self.limit):
             return "none"
-        return f"error at most {self.limit:.3f}" + (f", {self.remark}" if self.remark else "")
+        claim = f"90% within {number(self.limit)}" if self.is_numeric else f"error at most {self.limit:.3f}"
+        return claim + (f", {self.remark}" if self.remark else "")
 
 
 def number(value: float | None) -> str:
@@ -45,6 +50,7 @@ def number(value: float | None) -> str:
 def error_certificates(results: Results, dataset: str) -> pd.DataFrame:
     """The rows of bounds.csv that are about the scored classifier's error."""
     name = "holdout_group" if results.data[dataset]["unit"] == "groups" else "holdout_knn"
+    name = "holdout_tolerance" if results.score.task == "regression" else name
     return results.bounds[(results.bounds["dataset"] == dataset) & (results.bounds["bound"] == name)]
 
 
@@ -60,7 +66,9 @@ def standings(results: Results, summary: pd.DataFrame, dataset: str, dim: int) -
         if len(unmet):
             remark = unmet["note"].iloc[0]
         elif rows.empty:
-            remark = "the bounds are about classes" if results.score.task == "regression" else "no bound was computed"
+            remark = "no bound was computed"
+        elif np.isinf(rows["value"]).any():
+            remark = rows.loc[np.isinf(rows["value"]), "note"].iloc[0]
         else:
             limit = float(rows["value"].mean())
             remark = "" if limit < rows[["baseline", "trivial"]].min(axis=1).mean() else "vacuous"
@@ -74,6 +82,7 @@ def standings(results: Results, summary: pd.DataFrame, dataset: str, dim: int) -
                 n=int(row["n"]),
                 limit=limit,
                 remark=remark,
+                is_numeric=results.score.task == "regression",
             )
         )
     return found
@@ -89,28 +98,66 @@ def sentences(results: Results, ranked: list[Standing], compared: pd.DataFrame, 
     verb = "is best, with" if len(ranked) > 1 else "has"
     lines = [f"{where}, {best.method} {verb} a test {score.title} of {best.score}, over {results.splitting(dataset)}."]
     if len(ranked) > 1:
-        pair = {best.method, ranked[1].method}
-        rows = compared[(compared["dataset"] == dataset) & (compared["noise_dim"] == dim)]
-        p = float(rows.loc[rows["method_a"].isin(pair) & rows["method_b"].isin(pair), "p_holm"].iloc[0])
-        lead = f"Its lead over {ranked[1].method} ({number(ranked[1].mean)})"
-        if math.isnan(p):
-            lines.append(f"{lead} cannot be tested on these splits, so it is not significant.")
-        else:
-            lines.append(
-                f"{lead} is {'' if p < SIGNIFICANCE else 'not '}significant (paired test, Holm-adjusted p = {p:.2g})."
-            )
-    if math.isnan(best.limit):
-        lines.append(f"It has no certificate: {best.remark}.")
-    else:
-        confidence = 100 - 100 * results.config["bounds"]["delta"]
-        ending = ", which is vacuous: a constant answer does as well on those test rows" if best.remark else ""
         lines.append(
-            f"Each split's fit has a certificate on its error, at {confidence:.4g}% confidence if the "
-            f"{results.data[dataset]['unit']} are i.i.d.; those average {best.limit:.3f}{ending}."
+            _lead(best, ranked[1], compared[(compared["dataset"] == dataset) & (compared["noise_dim"] == dim)])
         )
+    lines.append(_certificate(results, best, len(ranked), dataset, dim))
     if (constant := results.constant_score(dataset)) is not None:
         beaten = score.loss(best.mean) < score.loss(constant)
         lines.append(
             f"The best constant answer scores {number(constant)}" + ("." if beaten else ", and no method beats it.")
         )
     return lines
+
+
+def _lead(best: Standing, second: Standing, compared: pd.DataFrame) -> str:
+    """Holm's family is the best method against each of the others, at this noise dimension."""
+    if abs(best.mean - second.mean) <= ROUNDING:
+        return f"It ties with {second.method}."
+    family = compared[(compared["method_a"] == best.method) | (compared["method_b"] == best.method)]
+    is_second = ((family["method_a"] == second.method) | (family["method_b"] == second.method)).to_numpy()
+    p = float(holm(family["p_value"].to_numpy(float))[is_second][0])
+    lead = f"Its lead over {second.method} ({number(second.mean)})"
+    if math.isnan(p):
+        return f"{lead} cannot be tested on these splits, so it is not significant."
+    adjusted = f"Holm-adjusted p = {p:.2g}" + (f" over {len(family)} rivals" if len(family) > 1 else "")
+    return f"{lead} is {'' if p < SIGNIFICANCE else 'not '}significant (paired test, {adjusted})."
+
+
+def _certificate(results: Results, best: Standing, n_methods: int, dataset: str, dim: int) -> str:
+    """The test rows chose the best method, so its certificate must pay for all of them."""
+    if math.isnan(best.limit):
+        return f"It has no certificate: {best.remark}."
+    delta = results.config["bounds"]["delta"]
+    data = results.data[dataset]
+    chosen = f", allowing for its choice among {n_methods} methods" if n_methods > 1 else ""
+    if best.is_numeric:
+        return (
+            f"With {max(100 - 100 * n_methods * delta, 0):.4g}% confidence if the {data['unit']} are i.i.d.{chosen}, "
+            f"at least 90% of a split's predictions are within its tolerance; those average {number(best.limit)}."
+        )
+    rows = error_certificates(results, dataset)
+    rows = rows[(rows["method"] == best.method) & (rows["noise_dim"] == dim)]
+    limits = [
+        winners_limit(row.empirical, row.value, data["n_test"] if data["unit"] == "rows" else None, delta, n_methods)
+        for row in rows.itertuples()
+    ]
+    is_vacuous = np.mean(limits) >= rows[["baseline", "trivial"]].min(axis=1).mean()
+    ending = ", which is vacuous: a constant answer does as well on those test rows" if is_vacuous else ""
+    return (
+        f"Each split's fit has a certificate on its error, at {100 - 100 * delta:.4g}% confidence if the "
+        f"{data['unit']} are i.i.d.{chosen}; those average {np.mean(limits):.3f}{ending}."
+    )
+
+
+def winners_limit(error: float, limit: float, n_rows: int | None, delta: float, candidates: int) -> float:
+    """A limit at δ, as it is at δ/candidates. `n_rows` is that of the first split, and None for groups."""
+    if candidates == 1 or limit >= 1:
+        return limit
+    log_delta = math.log(delta)
+    if n_rows is None:
+        return kl_limit(error, kl(error, limit) * (1 - math.log(candidates) / log_delta))
+    # Folds differ in size by a row.
+    sizes = range(max(n_rows - 1, 1), n_rows + 2)
+    n = min(sizes, key=lambda size: abs(clopper_pearson(round(error * size), size, log_delta) - limit))
+    return clopper_pearson(round(error * n), n, log_delta - math.log(candidates))

@@ -1,5 +1,7 @@
 """What a reader is shown in place of the names in the tables."""
 
+import math
+
 BOUND_TITLES = {
     "holdout_knn": "Clopper–Pearson: error",
     "holdout_group": "Hoeffding: error on a new group",
@@ -29,7 +31,20 @@ BOUND_TITLES = {
     "robustness_worst_case": "BH Theorem 1, worst-case loss",
     "pseudo_robustness": "BH Theorem 2: pseudo-robustness",
     "pseudo_robustness_triplet": "BH Theorem 2, triplets",
-    "too_tight": "Shrunken: Clopper–Pearson",
+    "too_tight": "Too tight: Clopper–Pearson",
+    "sets": "Prediction sets, with ties",
+    "sets_by_class": "Sets by class, with a 5% minority",
+    "sets_in_groups": "Sets, with unequal groups",
+    "intervals": "Intervals, with Cauchy errors",
+    "sure_answers": "Sure answers",
+    "recall": "Threshold for a recall",
+    "precision": "Threshold for a precision",
+    "precision_at_recall": "Precision at a recall's threshold",
+    "class_recall": "Recall of a 5% minority",
+    "unequal_groups": "Error, with unequal groups",
+    "holdout_tuples": "Colouring: pairs with popular items",
+    "winner": "The best of eight methods",
+    "online": "OnlineMetric's stream",
 }
 PAPERS = "VB is Verma & Branson, and BH is Bellet & Habrard."
 STATUSES = {
@@ -42,5 +57,14 @@ STATUSES = {
 
 def bound_title(name: str) -> str:
     if name.startswith("too_tight_"):
-        return f"Shrunken: {bound_title(name.removeprefix('too_tight_'))}"
+        return f"Too tight: {bound_title(name.removeprefix('too_tight_'))}"
     return BOUND_TITLES.get(name, name.replace("_", " "))
+
+
+def rows_in_words(power: float) -> str:
+    """A number of rows, from its logarithm to base 10."""
+    if not math.isfinite(power):
+        return "" if math.isnan(power) else "never"
+    if power < 6:
+        return f"{float(f'{10**power:.2g}'):,.0f} rows"
+    return "10" + str(math.ceil(power)).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")) + " rows"

@@ -66,11 +66,20 @@ def _dataset_lines(results: Results, name: str, summary: pd.DataFrame, compared:
             f"{results.score.title} (95% interval)",
             "certificate",
             "constant answer",
+            "predicts by",
         ]
     ]
     for standing in found:
         fewer = f" (n={standing.n})" if 0 < standing.n < results.n_splits else ""
-        rows.append([standing.method, standing.score + fewer, standing.certificate, constant])
+        rows.append(
+            [
+                standing.method,
+                standing.score + fewer,
+                standing.certificate,
+                constant,
+                results.fits[standing.method]["head"],
+            ]
+        )
     lines += _aligned(rows)
     data = results.data[name]
     if data["majority_error"] is not None:

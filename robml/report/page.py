@@ -1,96 +1,53 @@
-"""report.html: one file that works offline. The template escapes every value."""
+"""report.html, the page of a results folder: its answer or its story first, and the rest folded."""
 
-import base64
-import math
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import jinja2
 import pandas as pd
 import yaml
 
-from robml import __version__
 from robml.folder import REPORT_PAGE, write_text
 from robml.ownership import is_ours
-from robml.report.answer import number, sentences, standings
+from robml.report.answer import sentences, standings
 from robml.report.claims import claims
-from robml.report.names import PAPERS, STATUSES, bound_title
+from robml.report.names import PAPERS, STATUSES, bound_title, rows_in_words
 from robml.report.overview import warning_lines
 from robml.report.results import Results
+from robml.report.story import question, story
 from robml.report.summaries import comparisons, summary
-from robml.text import for_terminal
+from robml.report.template import Listing, Part, Picture, confusion, listing, render, versions_line
 
-MAX_ROWS = 400
 MAX_COLUMNS = 15
-MAX_CLASSES = 20
+Content = tuple[list[list[str]], list[str], list[Part]]  # the answers, the cautions and the sections
 INTERVAL = {"ci_low": "95% from", "ci_high": "to"}
 
 
-class Listing(NamedTuple):
-    """A table of the page."""
-
-    caption: str
-    heading: list[str]
-    rows: list[list[Any]]
-    left_out: int = 0
-
-
-class Part(NamedTuple):
-    """A section of the page. One with no table and no figure is left out, unless it is there `always`."""
-
-    title: str
-    tables: Sequence[Listing | None]
-    figures: Sequence[dict[str, str]] = ()
-    text: Sequence[str] = ()
-    terms: dict[str, str] | None = None
-    always: bool = False
-
-
-def _listing(caption: str, table: pd.DataFrame, names: dict[str, str]) -> Listing | None:
-    shown = table[[name for name in names if name in table]]
-    if shown.empty:
-        return None
-    rows = [list(row) for row in shown.head(MAX_ROWS).itertuples(index=False)]
-    return Listing(caption, [names[name] for name in shown], rows, max(len(shown) - MAX_ROWS, 0))
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else number(value)
-    return for_terminal(str(value))
-
-
-def _figures(results: Results, *stems: str) -> list[dict[str, str]]:
+def _figures(results: Results, *stems: str) -> list[Picture]:
     paths = [path for stem in stems for path in sorted(results.folder.glob(f"{stem}*.png")) if is_ours(path)]
-    return [{"name": path.stem, "data": base64.b64encode(path.read_bytes()).decode()} for path in paths]
+    return [Picture(f"The figure {path.stem}. Its numbers are in the tables.", path.read_bytes()) for path in paths]
 
 
 def write_page(results: Results) -> Path:
     """Write report.html. It shows the figures that the folder holds, so draw them first."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("robml.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["shown"] = _shown
-    content = _study(results) if results.study else _experiment(results)
-    config = {key: value for key, value in results.config.items() if value is not None}
-    page = environment.get_template("page.html").render(
-        name=results.config["name"],
-        version=__version__,
-        config=yaml.safe_dump(_without_nones(config), sort_keys=False, allow_unicode=True, default_flow_style=None),
-        versions=results.manifest.get("versions", {}),
-        data_hash=results.manifest.get("data_hash"),
-        trials=results.manifest.get("trials", {}),
-        **content,
-    )
+    answers, cautions, sections = _study(results) if results.study else _experiment(results)
     path = results.folder / REPORT_PAGE
-    write_text(path, page)
+    write_text(path, render(results.config["name"], "a run", answers, cautions, [*sections, _repeating(results)]))
     return path
+
+
+def _repeating(results: Results) -> Part:
+    config = _without_nones({key: value for key, value in results.config.items() if value is not None})
+    text = [
+        "Save this config as a file, with its table where `path` says, and give it to `robml run`.",
+        versions_line(results.manifest.get("versions", {})),
+    ]
+    if trials := results.manifest.get("trials"):
+        text.append(f"{trials['total']} trials, of which {trials['failed']} failed.")
+    if data_hash := results.manifest.get("data_hash"):
+        text.append(f"The data's hash is {data_hash}.")
+    code = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    return Part("Repeating this run", text=text, code=code, always=True, folded=True)
 
 
 def _without_nones(config: dict[str, Any]) -> dict[str, Any]:
@@ -111,22 +68,17 @@ def _without_nones(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-def _study(results: Results) -> dict[str, Any]:
+def _study(results: Results) -> Content:
     tables = {name: results.table(name) for name in results.tables}
     listings = [
-        _listing(f"{name}.csv", table, {column: column.replace("_", " ") for column in table})
+        listing(f"{name}.csv", table, {column: column.replace("_", " ") for column in table})
         for name, table in tables.items()
     ]
-    return {
-        "answers": [
-            [f"This is the study {results.study}, which tests the theory. It compares no methods on a table of yours."]
-        ],
-        "cautions": [],
-        "sections": [Part("Results", listings, _figures(results, str(results.study)))],
-    }
+    answer = f"This is the study {results.study}, which tests the theory. It compares no methods on a table of yours."
+    return [[answer]], [], [Part("Results", listings, _figures(results, str(results.study)))]
 
 
-def _experiment(results: Results) -> dict[str, Any]:
+def _experiment(results: Results) -> Content:
     means = summary(results)
     compared = comparisons(results)
     verdicts = claims(results)
@@ -135,18 +87,24 @@ def _experiment(results: Results) -> dict[str, Any]:
         place = {"dataset": "table"} | place
     if results.dims != [0]:
         place["noise_dim"] = "noise columns"
-    sections = [
-        _scores_section(results, means, place),
+    scores = _scores_section(results, means, place)
+    claimed = _claims_section(results, verdicts)
+    rest = [
         _tests_section(results, compared, place),
-        _claims_section(results, verdicts),
         _bounds_section(results, place),
-        Part("Kept columns", [_columns(results, place)], _figures(results, "columns", "matrices")),
+        Part("Kept columns", [_columns(results, place)], _figures(results, "columns", "matrices", "complexity")),
         Part("Confusion matrices", _confusions(results)),
         Part("How the table was read", [_reading(results, name) for name in results.data]),
-        _failures_section(results),
     ]
+    answers = _answers(results, means, compared, verdicts)
+    failures = _failures_section(results)._replace(folded=bool((results.trials["status"] == "ok").all()))
     cautions = [text for data in results.data.values() for text in data["cautions"]]
-    return {"answers": _answers(results, means, compared, verdicts), "cautions": cautions, "sections": sections}
+    if verdicts.empty:
+        return answers, cautions, [scores, *(part._replace(folded=True) for part in rest), failures]
+    shown = story(results, verdicts, [*scores.figures, *claimed.figures])
+    scores = scores._replace(figures=[], text=[" ".join(answer) for answer in answers])
+    folded = [part._replace(folded=True) for part in (scores, claimed._replace(figures=[]), *rest)]
+    return [question(results, verdicts)], cautions, [*shown, *folded, failures]
 
 
 def _answers(results: Results, means: pd.DataFrame, compared: pd.DataFrame, verdicts: pd.DataFrame) -> list[list[str]]:
@@ -169,8 +127,15 @@ def _scores_section(results: Results, means: pd.DataFrame, place: dict[str, str]
         means = means.join(results.trials.groupby(keys)[list(others)].mean(), on=keys)
     title = results.score.title
     direction = "Higher" if results.score.higher_is_better else "Lower"
-    names = place | {"method": "method", "mean": title} | INTERVAL | others | {"n": "splits", "failed": "failed"}
-    table = _listing(f"Mean test {title}. {direction} is better. Click a heading to sort.", means, names)
+    means["head"] = means["method"].map({name: fit["head"] for name, fit in results.fits.items()})
+    names = (
+        place
+        | {"method": "method", "head": "predicts by", "mean": title}
+        | INTERVAL
+        | others
+        | {"n": "splits", "failed": "failed"}
+    )
+    table = listing(f"Mean test {title}. {direction} is better. Click a heading to sort.", means, names)
     return Part("Scores", [table], _figures(results, "errors"))
 
 
@@ -181,13 +146,21 @@ def _tests_section(results: Results, compared: pd.DataFrame, place: dict[str, st
         f"The difference is A's {results.score.title} minus B's, on the same test rows. A Holm-adjusted p under 0.05 "
         "is significant."
     )
-    return Part("Paired tests", [_listing("Every pair of methods", compared, names)], text=[text])
+    return Part("Paired tests", [listing("Every pair of methods", compared, names)], text=[text])
 
 
 def _claims_section(results: Results, verdicts: pd.DataFrame) -> Part:
-    names = {"claim": "claim", "dataset": "table", "convention": "convention", "verdict": "verdict", "effect": "effect"}
-    text = "Verma & Branson's experimental claims, each judged by a paired interval at the most noise."
-    return Part("Claims", [_listing("Verdicts", verdicts, names | INTERVAL)], _figures(results, "claims"), [text])
+    names = {
+        "claim": "claim",
+        "dataset": "table",
+        "convention": "convention",
+        "noise_dim": "noise columns",
+        "verdict": "verdict",
+        "effect": "effect",
+    }
+    text = "An effect is a difference of test errors on the same splits. A claim's intervals hold together at 95%."
+    names |= {"ci_low": "from", "ci_high": "to", "measures": "measures"}
+    return Part("The claims in numbers", [listing("Verdicts", verdicts, names)], _figures(results, "claims"), [text])
 
 
 def _bounds_section(results: Results, place: dict[str, str]) -> Part:
@@ -195,7 +168,7 @@ def _bounds_section(results: Results, place: dict[str, str]) -> Part:
         "A bound is an upper limit on a loss for new rows. It holds for one split's fit, except with a "
         f"chance of {results.config['bounds']['delta']:g}. {PAPERS}"
     )
-    return Part("Bounds", [_bounds(results, place)], _figures(results, "bounds"), [text], STATUSES)
+    return Part("Every bound", [_bounds(results, place)], _figures(results, "bounds"), [text], STATUSES)
 
 
 def _failures_section(results: Results) -> Part:
@@ -203,7 +176,7 @@ def _failures_section(results: Results) -> Part:
     text = warning_lines(results)
     if failed.empty and not text:
         text = ["No trial failed or warned."]
-    table = _listing("Failed trials", failed, {"method": "method", "n": "trials", "reason": "reason"})
+    table = listing("Failed trials", failed, {"method": "method", "n": "trials", "reason": "reason"})
     return Part("Failures and warnings", [table], text=text, always=True)
 
 
@@ -224,6 +197,7 @@ def _bounds(results: Results, place: dict[str, str]) -> Listing | None:
                 "value": 10.0 ** min(power, 300.0),
                 "baseline": part["baseline"].mean(),
                 "status": ", ".join(f"{count} {status}" for status, count in counts.items()),
+                "needed": rows_in_words(part["log10_rows_needed"].median()),
                 "note": unmet["note"].iloc[0] if len(unmet) else "",
                 "rank": (-counts.get("informative", 0), len(unmet)),
             }
@@ -234,12 +208,11 @@ def _bounds(results: Results, place: dict[str, str]) -> Listing | None:
         "value": "median",
         "baseline": "constant answer",
         "status": "splits",
+        "needed": "informative from",
         "note": "note",
         "name": "in bounds.csv",
     }
-    return _listing(
-        "The informative ones first", pd.DataFrame(sorted(rows, key=lambda row: row["rank"])), place | names
-    )
+    return listing("The informative ones first", pd.DataFrame(sorted(rows, key=lambda row: row["rank"])), place | names)
 
 
 def _columns(results: Results, place: dict[str, str]) -> Listing | None:
@@ -252,7 +225,7 @@ def _columns(results: Results, place: dict[str, str]) -> Listing | None:
         .head(MAX_COLUMNS)
     )
     names = {"method": "method", "column": "column", "frequency": "share of splits", "weight": "share of the metric"}
-    return _listing(f"Each method's {MAX_COLUMNS} heaviest columns", table, place | names)
+    return listing(f"Each method's {MAX_COLUMNS} heaviest columns", table, place | names)
 
 
 def _confusions(results: Results) -> list[Listing | None]:
@@ -263,23 +236,7 @@ def _confusions(results: Results) -> list[Listing | None]:
     for (*panel, method), part in table[table["noise_dim"] == results.dims[-1]].groupby([*results.panel, "method"]):
         where = ", ".join(panel) + (f" with {results.dims[-1]} noise columns" if results.dims[-1] else "")
         classes = sorted({*part["label"], *part["prediction"]})
-        if len(classes) > MAX_CLASSES:
-            wrong = (
-                part[part["label"] != part["prediction"]]
-                .value_counts(["label", "prediction"])
-                .head(MAX_CLASSES)
-                .reset_index()
-            )
-            names = {"label": "true class", "prediction": "predicted", "count": "rows"}
-            listings.append(_listing(f"{method} on {where}: the commonest mistakes, over all splits", wrong, names))
-        else:
-            counts = pd.crosstab(part["label"], part["prediction"]).reindex(
-                index=classes, columns=classes, fill_value=0
-            )
-            rows = [[name, *row] for name, row in zip(classes, counts.to_numpy().tolist(), strict=True)]
-            listings.append(
-                Listing(f"{method} on {where}: test rows over all splits", ["true \\ predicted", *classes], rows)
-            )
+        listings.append(confusion(part, classes, f"{method} on {where}, over all splits"))
     return listings
 
 

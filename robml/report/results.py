@@ -1,5 +1,6 @@
 """A results folder, opened for reading. One of an older format is brought up to date in memory, never on disk."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,13 @@ class Results:
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder / MANIFEST} is damaged: it lacks {error}") from None
 
-    def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+    def table(self, name: str, columns: list[str] | None = None, optional: Sequence[str] = ()) -> pd.DataFrame:
+        """The `optional` columns are empty where an older folder lacks them."""
         path = self.folder / f"{name}.csv"
         try:
-            names = columns or list(pd.read_csv(path, nrows=0).columns)
+            header = list(pd.read_csv(path, nrows=0).columns)
+            columns = columns and [*columns, *(name for name in optional if name in header)]
+            names = columns or header
             is_named = name == "columns" or (name == "predictions" and self.score.task == "classification")
             texts = TEXT_COLUMNS | ({"column", "label", "prediction"} if is_named else set())
             text = [name for name in names if name in texts]
@@ -60,7 +64,7 @@ class Results:
         for name in text:
             guarded = {cell: bare for cell in table[name].unique() if (bare := from_spreadsheet(str(cell))) != cell}
             table[name] = table[name].replace(guarded) if guarded else table[name]
-        return table
+        return table.assign(**{name: np.nan for name in optional if name not in table})
 
     @property
     def panel(self) -> list[str]:
@@ -96,6 +100,7 @@ class Results:
             "method",
             "bound",
             "quantity",
+            "empirical",
             "value",
             "log10_value",
             "trivial",
@@ -103,9 +108,23 @@ class Results:
             "note",
         ]
         if self.manifest["format"] == 1:
-            return self._with_baselines(self.table("bounds", columns))
-        table = self.table("bounds", [*columns, "baseline"])
+            return self._with_baselines(self.table("bounds", columns)).assign(log10_rows_needed=np.nan)
+        table = self.table("bounds", [*columns, "baseline"], optional=["log10_rows_needed"])
         return table[table["status"] != "not_applicable"]
+
+    @cached_property
+    def fits(self) -> dict[str, dict[str, Any]]:
+        """For each method: its `algorithm`, its `head`, and whether it is `standardized`."""
+        stated = {
+            method["name"] or method["algorithm"]: {
+                "algorithm": method["algorithm"],
+                "head": "",
+                "standardized": method.get("standardize")
+                or (method.get("standardize") is None and self.config["standardize"]),
+            }
+            for method in self.config["methods"]
+        }
+        return self.manifest.get("fits") or stated  # the folders of version 0.1.0 have only the config
 
     def _with_baselines(self, table: pd.DataFrame) -> pd.DataFrame:
         """Format 1 has no baselines, and called a bound informative if it beat the trivial limit."""
@@ -133,7 +152,9 @@ class Results:
     def constant_score(self, dataset: str) -> float | None:
         return self.data[dataset]["constant_scores"][self.score_names[0]]
 
-    def estimate(self, dataset: str, trials: pd.DataFrame, minus: pd.DataFrame | None = None) -> Estimate:
+    def estimate(
+        self, dataset: str, trials: pd.DataFrame, minus: pd.DataFrame | None = None, level: float = 0.95
+    ) -> Estimate:
         """The mean score of a method's trials, or its lead over another's, with an interval that suits the splits."""
         data = self.data[dataset]
         trials = trials.set_index("split")
@@ -143,9 +164,9 @@ class Results:
             values = values - minus["score"].to_numpy(float)
         if not self.shares_test_rows(dataset):
             overlap = data["n_test_units"] / data["n_train_units"]
-            return corrected_t(values, overlap, n_units=data["n_units"])
+            return corrected_t(values, overlap, level, n_units=data["n_units"])
         resampled = _resampled(trials) - (0.0 if minus is None else _resampled(minus))
-        return bootstrap_t(values, resampled, data["n_test_units"])
+        return bootstrap_t(values, resampled, data["n_test_units"], level)
 
     def splitting(self, dataset: str) -> str:
         """The splits in words."""

@@ -1,4 +1,4 @@
-"""How many rows a learner needs as noise columns are added: why the Frobenius penalty does not help at 100 rows.
+"""How many rows a learner needs as noise columns are added, and where the Frobenius penalty helps.
 
 A learner that is invariant to rotation, as LMNN is with or without that penalty, needs rows in proportion to the
 noise columns. One with an ℓ1 penalty on the columns needs their logarithm.
@@ -29,12 +29,12 @@ from robml.studies.base import Study
 from robml.validation import Chance, Distinct, Positive
 
 SEPARATION = 2.0  # the class means are at ± this, in one column; every column has unit variance within a class
-VALIDATION_ROWS = 200
+TUNING_SHARE = 0.25  # of the rows; they choose the strength, and then the fit sees them too
 
 
 class RowsNeeded(Study):
     noise: Distinct[Annotated[int, Field(ge=1, le=5000)]] = [8, 16, 32, 64, 128, 256]
-    rows: Distinct[Annotated[int, Field(ge=8, le=20_000)]] = [8, 16, 32, 64, 128, 256, 512, 1024]
+    rows: Distinct[Annotated[int, Field(ge=4, le=20_000)]] = [4, 6, 8, 16, 32, 64, 128, 256, 512, 1024]
     strengths: Distinct[Positive] = [0.1, 1.0, 10.0]
     target: Chance = 0.1
     repeats: Repeats = 10
@@ -59,24 +59,30 @@ class RowsNeeded(Study):
             X[:, 0] += SEPARATION * (2 * y - 1)
             return Rows(X / np.append(np.hypot(1, SEPARATION), np.ones(case["noise"])), y)
 
-        train, validation, test = map(draw, (case["rows"], VALIDATION_ROWS, self.test_rows))
+        train, test = map(draw, (case["rows"], self.test_rows))
+        n_fitted = max(4, 2 * round((1 - TUNING_SHARE) * case["rows"] / 2))
+        fitted = Rows(train.X[:n_fitted], train.y[:n_fitted])
+        tuning = Rows(train.X[n_fitted:], train.y[n_fitted:])
 
-        def error(learner: Any, rows: Rows) -> float:
-            neighbors = NearestNeighbors(learner.transform(train.X), train.y, 3)
+        def error(learner: Any, known: Rows, rows: Rows) -> float:
+            neighbors = NearestNeighbors(learner.fit(*known).transform(known.X), known.y, 3)
             return float(np.mean(neighbors.predict(learner.transform(rows.X)) != rows.y))
 
         # The columns have one variance already. Scaling them on the sample would break the invariance to rotation.
+        def lmnn(strength: float) -> LMNN:
+            return LMNN(strength=strength, standardize=False, tol=0.01)
+
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            fits = [
-                LMNN(strength=strength, standardize=False, tol=0.01).fit(*train) for strength in [0.0, *self.strengths]
-            ]
+            # As in an experiment, the strongest wins a tie.
+            strengths = sorted([0.0, *self.strengths], reverse=True)
+            best = min(strengths, key=lambda value: error(lmnn(value), fitted, tuning)) if len(tuning.y) else 0.0
             learners = {
-                "lmnn": fits[0],
-                "lmnn_frobenius": min(fits, key=lambda fit: error(fit, validation)),
-                "sparse": SparseMetric(standardize=False, tol=1e-4).fit(*train),
+                "lmnn": lmnn(0.0),
+                "lmnn_frobenius": lmnn(best),
+                "sparse": SparseMetric(standardize=False, tol=1e-4),
             }
-        return [{"learner": name, "error": error(learner, test)} for name, learner in learners.items()]
+            return [{"learner": name, "error": error(learner, train, test)} for name, learner in learners.items()]
 
     def summarize(self, measured: pd.DataFrame) -> dict[str, pd.DataFrame]:
         errors = (
@@ -108,9 +114,9 @@ class RowsNeeded(Study):
         return {"rows_needed": errors, "penalty_gain": pd.DataFrame(gains), "needed": needed}
 
     def _rows_needed(self, curve: pd.DataFrame) -> float:
-        """Where the mean error first falls to the target, between two sizes on a log scale. NaN if it never does."""
+        """Where the mean error first falls to the target, between two sizes on a log scale. NaN if the grid misses it."""
         below = np.flatnonzero(curve["error"] <= self.target)
-        if not below.size:
+        if not below.size or below[0] == 0:
             return np.nan
-        ends = curve.iloc[[below[0], max(below[0] - 1, 0)]]
+        ends = curve.iloc[[below[0], below[0] - 1]]
         return float(np.exp(np.interp(self.target, ends["error"], np.log(ends["rows"]))))

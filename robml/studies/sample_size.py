@@ -10,6 +10,7 @@ from pydantic import Field
 
 from robml.certificate.quantities import BoundSettings, Points
 from robml.config.sections import Repeats
+from robml.evaluation.splitters import Rows
 from robml.folder import Row
 from robml.learners.clipped import ClippedMetric
 from robml.numerics.seeds import rng_for
@@ -18,8 +19,6 @@ from robml.studies.gaussians import estimated_risk, two_gaussians
 from robml.validation import Distinct
 
 CASE = ["noise", "cap", "features", "rows"]
-# The exponents of Verma & Branson's Theorem 1, and of their Lemma 5.
-RATES = {"uncapped": {"rows": -0.5, "features": 0.5}, "capped": {"rows": -0.5, "features": 0.0, "cap": 0.5}}
 
 
 class SampleSize(Study):
@@ -30,6 +29,11 @@ class SampleSize(Study):
     repeats: Repeats = 20
     fresh_rows: Annotated[int, Field(ge=100, le=200_000)] = 20_000
 
+    # The exponents of Verma & Branson's Theorem 1, and of their Lemma 5.
+    RATES: ClassVar[dict[str, dict[str, float]]] = {
+        "uncapped": {"rows": -0.5, "features": 0.5},
+        "capped": {"rows": -0.5, "features": 0.0, "cap": 0.5},
+    }
     GRID_KEYS: ClassVar[set[str]] = {"rows", "features", "caps", "noise", "repeats"}
     TABLES: ClassVar[dict[str, list[str]]] = {
         "sample_size": [*CASE, "training_loss", "true_loss", "gap", "gap_se", "complexity", "n"],
@@ -63,14 +67,14 @@ class SampleSize(Study):
         rng = rng_for(self.study, self.seed, case["repeat"], n, p)
         train = two_gaussians(rng, n, p, spread)
         fresh = two_gaussians(rng, self.fresh_rows, p, spread)
-        learner = ClippedMetric(max_complexity=case["cap"] if case["cap"] < np.inf else None, standardize=False).fit(
-            *train
-        )
+        training, true, complexity = self._losses(train, fresh, case["cap"] if case["cap"] < np.inf else None)
+        return [{"training_loss": training, "true_loss": true, "gap": true - training, "complexity": complexity}]
+
+    def _losses(self, train: Rows, fresh: Rows, cap: float | None) -> tuple[float, float, float]:
+        """The loss on the training rows and on the fresh ones, and the d that was reached."""
+        learner = ClippedMetric(max_complexity=cap, standardize=False).fit(*train)
         training = Points(learner.transform(train.X), train.y).pair_mean(BoundSettings().clipped_pair)
-        true = estimated_risk(learner.transform(fresh.X), fresh.y)
-        return [
-            {"training_loss": training, "true_loss": true, "gap": true - training, "complexity": learner.complexity_}
-        ]
+        return training, estimated_risk(learner.transform(fresh.X), fresh.y), learner.complexity_
 
     def summarize(self, measured: pd.DataFrame) -> dict[str, pd.DataFrame]:
         groups = measured.drop(columns="repeat").groupby(CASE)
@@ -79,9 +83,9 @@ class SampleSize(Study):
         slopes = [
             {"noise": noise, "learner": kind, **row}
             for (noise, kind), part in cases.groupby([cases["noise"], kinds])
-            for row in fit_slopes(part, RATES[kind])
+            for row in fit_slopes(part, self.RATES[kind])
         ]
-        return {"sample_size": cases, "slopes": pd.DataFrame(slopes)}
+        return {self.study: cases, "slopes": pd.DataFrame(slopes)}
 
 
 def fit_slopes(cases: pd.DataFrame, rates: dict[str, float]) -> list[Row]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from robml.learners.losses.base import Loss, exact_value
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.factored import factored_objective, preconditioner, squared_frobenius
+from robml.learners.solvers.factored import at_unit_norm, factored_objective, preconditioner, squared_frobenius
 from robml.learners.solvers.projected import OBJECTIVE_FLOOR, minimize_in_stages, onto_spectral_box
 from robml.learners.solvers.solution import Solution
 from robml.learners.solvers.span import Span, factor, scale_free_factor
@@ -48,7 +48,7 @@ class ClippedSolver:
             L = np.diag(np.append(1.0, np.full(len(scaling) - 1, 0.5)) / scaling)
         for loss, smoothing in self.stages:
             objective = factored_objective(rows, loss, smoothing, penalty)
-            objective = _at_unit_norm(objective, scaling) if self.pinned else objective
+            objective = at_unit_norm(objective, scaling) if self.pinned else objective
             found = lbfgs.minimize(objective, L, self.max_iter - n_iter, self.tol, OBJECTIVE_FLOOR)
             L = found.point
             n_iter = n_iter + found.n_iter
@@ -73,20 +73,6 @@ class ClippedSolver:
             found = replace(found, n_iter=found.n_iter + self.free.n_iter)
         loss = exact_value(self.stages[-1][0], self.X @ scale_free_factor(found.point).T)
         return replace(found, objective=loss + self.strength * float(np.vdot(found.point, found.point)))
-
-
-def _at_unit_norm(objective: lbfgs.Objective, scaling: Array) -> lbfgs.Objective:
-    """The objective after dividing L by the largest singular value of L·scaling."""
-
-    def normalized(L: Array) -> tuple[float, Array]:
-        actual = L * scaling
-        squares, axes = np.linalg.eigh(actual @ actual.T)
-        sigma = np.sqrt(squares[-1])
-        top = axes[:, -1]
-        value, gradient = objective(L / sigma)
-        return value, (gradient - np.vdot(gradient, L) / sigma**2 * np.outer(top, top @ actual) * scaling) / sigma
-
-    return normalized
 
 
 def matrix_objective(loss: Loss, X: Array, strength: float, smoothing: float) -> lbfgs.Objective:

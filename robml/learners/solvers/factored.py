@@ -67,3 +67,17 @@ def trim(L: Array, gram: Array, negligible: float, most: int | None = None) -> A
     weights, axes = np.linalg.eigh(gram)
     kept = max(1, int(np.sum(np.cumsum(weights) > negligible)))
     return axes[:, ::-1][:, : min(kept, most or kept)].T @ L
+
+
+def at_unit_norm(objective: Penalty, scaling: Array) -> Penalty:
+    """The objective after dividing L by the largest singular value of L·scaling."""
+
+    def normalized(L: Array) -> tuple[float, Array]:
+        actual = L * scaling
+        squares, axes = np.linalg.eigh(actual @ actual.T)
+        sigma = np.sqrt(squares[-1])
+        top = axes[:, -1]
+        value, gradient = objective(L / sigma)
+        return value, (gradient - np.vdot(gradient, L) / sigma**2 * np.outer(top, top @ actual) * scaling) / sigma
+
+    return normalized

@@ -21,6 +21,7 @@ from robml.learners.losses.base import Loss
 from robml.learners.solvers import lbfgs
 from robml.learners.solvers.factored import (
     Penalty,
+    at_unit_norm,
     factored_objective,
     preconditioner,
     squared_frobenius,
@@ -100,7 +101,9 @@ class LargeMarginSolver:
         gaps = self.rows[near[0]] - self.rows[near[1]]
         self.start = np.eye(self.rows.shape[1]) / math.sqrt(max(np.vdot(gaps, gaps) / len(gaps), 1e-200))
 
-    def solve(self, n_components: int | None, sigma_max: float | None, nearby: Array | None = None) -> Solution:
+    def solve(
+        self, n_components: int | None, sigma_max: float | None, nearby: Array | None = None, exactly: bool = False
+    ) -> Solution:
         """The solution's point is L, in the span's coordinates. `nearby` is the optimum for a similar Λ."""
         if nearby is not None:
             state = self._state_from(nearby)
@@ -117,6 +120,8 @@ class LargeMarginSolver:
         self._sharpen(state, stage)
         if sigma_max is not None and squared_singular_values(state.L * self.scaling)[-1] > sigma_max**2:
             self._constrain(state, sigma_max, n_components)
+        if sigma_max is not None and exactly:
+            self._pin(state, sigma_max, n_components)
         if sigma_max is not None or state.outcome is not Outcome.CONVERGED:
             state.working_set = None  # it was not checked at this L
         objective = self._exact(state, state.L)
@@ -239,6 +244,32 @@ class LargeMarginSolver:
 
         self._sharpen(state, stage)
         state.L = constraint.clip(state.L)
+
+    def _pin(self, state: State, sigma_max: float, n_components: int | None) -> None:
+        """Go on to σ_max(L) = sigma_max. Where the limit does not bind, that is not convex: the optimum is local."""
+        scaling = self.scaling / sigma_max
+        _, singular, axes = np.linalg.svd(state.L * scaling, full_matrices=False)
+        if singular[0] < 1 - self.tol:
+            # Stretch the direction that costs least: one of L's own, or that in which the rows vary least.
+            state.working_set = None
+            own = [singular[:, None] * axes for _ in (0, -1)]
+            for start, place in zip(own, (0, -1), strict=True):
+                start[place] = axes[place]
+            faint = np.linalg.eigh((self.rows / self.scaling).T @ (self.rows / self.scaling))[1][:, 0]
+            flattened = singular[:, None] * (axes - np.outer(axes @ faint, faint))
+            starts = [*own, *[np.vstack([flattened, faint])] * (len(axes) < (n_components or len(faint)))]
+            state.L = min((start / scaling for start in starts), key=lambda L: self._exact(state, L))
+            state.smoothing = FIRST_SMOOTHING
+
+            def stage() -> None:
+                objective = at_unit_norm(self._objective(state, state.smoothing), scaling)
+                found = lbfgs.minimize(objective, state.L, self.max_iter, self.tol, OBJECTIVE_FLOOR)
+                state.L = found.point / np.linalg.norm(found.point * scaling, 2)
+                state.value = found.objective
+                state.n_iter += found.n_iter
+
+            self._sharpen(state, stage)
+        state.L = state.L / np.linalg.norm(state.L * scaling, 2)
 
     def _objective(self, state: State, smoothing: float, *extra: Penalty) -> Penalty:
         return factored_objective(self.rows, state.working_set or self.loss, smoothing, *self.penalties, *extra)

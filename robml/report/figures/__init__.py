@@ -9,6 +9,7 @@ from robml.folder import FIGURE_NAME, relative
 from robml.ownership import is_ours
 from robml.report.claims import claims
 from robml.report.figures import certificates, curves, heatmaps, studies, weights
+from robml.report.figures.paper import has_papers_form, main_figure
 from robml.report.figures.style import paper_style, save
 from robml.report.results import Results
 
@@ -24,7 +25,7 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
         if len(verdicts := claims(results)):
             yield "claims", heatmaps.verdicts(verdicts)
         return
-    yield "errors", curves.errors([results])
+    yield "errors", _errors([results])
     if results.trials["complexity"].notna().any():
         yield "complexity", curves.complexity(results)
     for number, dataset in enumerate(results.data, 1):
@@ -35,6 +36,10 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
             yield f"columns{suffix}", figure
         if "matrices" in results.tables and (figure := heatmaps.matrices(results, dataset)):
             yield f"matrices{suffix}", figure
+
+
+def _errors(folders: list[Results]) -> Figure:
+    return main_figure(folders) if all(map(has_papers_form, folders)) else curves.errors(folders)
 
 
 def draw_folder(results: Results) -> list[Path]:
@@ -57,4 +62,4 @@ def draw_side_by_side(folders: list[Results]) -> list[Path]:
     parents = {results.folder.resolve().parent for results in folders}
     place = Path(relative(parents.pop(), Path.cwd())) if len(parents) == 1 else folders[0].folder
     with paper_style([*names, *(method for results in folders for method in results.methods)]):
-        return save(curves.errors(folders), place / "datasets")
+        return save(_errors(folders), place / "datasets")

@@ -16,7 +16,7 @@ from robml.report.figures.curves import (
     panel_size,
 )
 from robml.report.figures.style import as_points, finish, line_styles
-from robml.report.names import PAPERS, bound_title
+from robml.report.names import PAPERS, bound_title, rows_in_words
 from robml.report.results import Results
 from robml.text import for_figure
 
@@ -33,7 +33,7 @@ def bounds(results: Results, dataset: str) -> Figure:
     order = list(valid.groupby("bound")["power"].median().sort_values().index)
     dims = list(dict.fromkeys([results.dims[0], results.dims[-1]]))
     heights = [min(panel_size(results)[1], 2.9), 0.7 + 0.27 * max(len(order), 2)]
-    figure = Figure(figsize=(8.2, sum(heights) + 1.1), layout="constrained")
+    figure = Figure(figsize=(9.6, sum(heights) + 1.1), layout="constrained")
     rows = figure.add_gridspec(2, 1, height_ratios=heights)
     upper = figure.add_subfigure(rows[0])
     lower = figure.add_subfigure(rows[1])
@@ -42,10 +42,14 @@ def bounds(results: Results, dataset: str) -> Figure:
     _certified_errors(upper.add_subplot(), results, dataset, styles, legend)
     for axes, dim in zip(lower.subplots(1, len(dims), sharey=True, sharex=True, squeeze=False)[0], dims, strict=True):
         _by_theorem(axes, valid[valid["noise_dim"] == dim], order, results, styles)
+        _say_rows_needed(axes, valid[valid["noise_dim"] == dim], order)
         axes.set_title("All bounds" if results.dims == [0] else f"All bounds, at {dim} noise columns")
     unmet = table["bound"].nunique() - table.loc[table["status"] != "assumption_unmet", "bound"].nunique()
     caption = f"At δ = {results.config['bounds']['delta']:g}. Above, means over the splits; below, medians. "
-    caption += f"In the shaded part a bound is vacuous. {PAPERS}"
+    caption += (
+        "In the shaded part a bound is vacuous, and at its right are the fewest rows that would make it informative "
+        f"for any method; never, if the loss on the sample is no better than a constant answer's. {PAPERS}"
+    )
     if unmet:
         caption += f" {unmet} bounds are no guarantee here, as an assumption is unmet."
     return finish(figure, caption + noise_setting(results), legend)
@@ -90,3 +94,10 @@ def _by_theorem(axes: Axes, rows: pd.DataFrame, order: list[str], results: Resul
     least = min(-1.1, rows["power"].min() - 0.1) if len(rows) else -1.1
     axes.set(xlim=(least, 1.3 * LARGEST_POWER), ylim=(max(len(order), 1) - 0.5, -0.5))
     axes.set_xlabel("bound ÷ a constant answer's loss")
+
+
+def _say_rows_needed(axes: Axes, rows: pd.DataFrame, order: list[str]) -> None:
+    medians = rows.groupby(["bound", "method"])[["power", "log10_rows_needed"]].median().groupby("bound").min()
+    for place, (power, needed) in enumerate(medians.reindex(order).to_numpy()):
+        if power >= 0 and not np.isnan(needed):
+            axes.text(1.02, place, rows_in_words(needed), transform=axes.get_yaxis_transform(), va="center", fontsize=8)

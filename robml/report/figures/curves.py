@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,7 +18,7 @@ GUESSING: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 0.9
 
 
 def draw_methods(axes: Axes, table: pd.DataFrame, results: Results, styles: Styles, legend: Legend, label: str) -> None:
-    """A line for each method or, with a single noise dimension, a point beside its name. Bars show any intervals."""
+    """A line for each method or, with a single noise dimension, a point beside its name. Any intervals are drawn too."""
     by_name = len(results.dims) == 1
     for place, method in enumerate(results.methods):
         rows = table[table["method"] == method].sort_values("noise_dim")
@@ -32,14 +31,12 @@ def draw_methods(axes: Axes, table: pd.DataFrame, results: Results, styles: Styl
             if "ci_low" in rows:
                 axes.hlines(place, rows["ci_low"], rows["ci_high"], color=style["color"])
         else:
-            # Side by side, so that no bar hides another.
-            step = min(np.diff(results.dims).min() / len(results.methods), 0.007 * np.ptp(results.dims))
-            x = rows["noise_dim"] + step * (place - (len(results.methods) - 1) / 2)
+            x = rows["noise_dim"]
             points = list(zip(x, rows["mean"], strict=True))
             name = for_figure(method) + (" (all failed)" if rows["mean"].isna().all() else "")
             (legend[name],) = axes.plot(x, rows["mean"], **style, zorder=3)
             if "ci_low" in rows:
-                axes.vlines(x, rows["ci_low"], rows["ci_high"], color=style["color"], linewidth=0.7, alpha=0.55)
+                axes.fill_between(x, rows["ci_low"], rows["ci_high"], color=style["color"], linewidth=0, alpha=0.1)
         for point, n in zip(points, rows["n"], strict=True):
             if 0 < n < results.n_splits:
                 axes.annotate(
@@ -124,6 +121,8 @@ def complexity(results: Results) -> Figure:
         if len(trials) and len(results.dims) > 1:
             log_y(axes)
     caption = (
-        f"Roughly, how many directions the metric uses: medians over the splits, in raw units.{noise_setting(results)}"
+        "d counts how many directions the metric uses, not whether they are the right ones: a few directions of noise "
+        "have a small d and a large error. It is in the raw columns' units, as the bounds are, so a standardised fit's "
+        f"d is mostly that of its narrowest columns. Medians over the splits.{noise_setting(results)}"
     )
     return finish(figure, caption, legend)

@@ -48,13 +48,14 @@ def matrices(results: Results, dataset: str) -> Figure | None:
 def verdicts(claims: pd.DataFrame) -> Figure:
     datasets = list(dict.fromkeys(claims["dataset"]))
     names = [name for name in CLAIMS if name in set(claims["claim"])]
-    figure, grid = panels(len(datasets), 3, 4.3, 0.27 * claims["convention"].nunique() + 1.6)
+    settings = claims["convention"].str.removesuffix("/uncapped").str.replace("/", ", ")
+    claims = claims.assign(setting=settings + ", " + claims["noise_dim"].astype(str).str.rjust(3))
+    figure, grid = panels(len(datasets), 3, 4.3, 0.24 * claims["setting"].nunique() + 1.6)
     for place, (axes, dataset) in enumerate(zip(grid, datasets, strict=True)):
         part = claims[claims["dataset"] == dataset]
         part = part.assign(shade=part["verdict"].map(list(VERDICT_COLORS).index))
         shades, effects = (
-            part.pivot(index="convention", columns="claim", values=v).reindex(columns=names)
-            for v in ("shade", "effect")
+            part.pivot(index="setting", columns="claim", values=v).reindex(columns=names) for v in ("shade", "effect")
         )
         axes.imshow(
             shades.to_numpy(float), cmap=ListedColormap(list(VERDICT_COLORS.values())), vmin=0, vmax=2, aspect="auto"
@@ -73,7 +74,8 @@ def verdicts(claims: pd.DataFrame) -> Figure:
         axes.set_title(for_figure(dataset))
         axes.grid(False)
     legend = {name.replace("_", " "): Patch(color=color) for name, color in VERDICT_COLORS.items()}
-    dim = claims["noise_dim"].max()
-    n = claims["n"].min()
-    caption = f"Effects in points of test error at {dim} noise columns, each from n={n} splits or more."
+    caption = (
+        "Effects in points of test error, by the kind of noise, the scaling and the number of noise columns. Each is "
+        f"from n={claims['n'].min()} splits or more."
+    )
     return finish(figure, caption, legend)

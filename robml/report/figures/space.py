@@ -17,12 +17,16 @@ FORMATS = {
 MAX_CLASSES = 24
 
 
+def principal_plane(points: Array) -> tuple[Array, Array]:
+    """The points on their two leading axes, and each axis's share of the variance."""
+    axes_of_points, singular, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    flat = np.pad(axes_of_points[:, :2] * singular[:2], ((0, 0), (0, max(2 - len(singular), 0))))
+    return flat, np.append(singular**2 / max(float(singular @ singular), 1e-300), 0.0)
+
+
 def draw_space(points: Array, y: Array, classes: list[str], caption: str, path: Path, force: bool) -> None:
     """`y` holds places in `classes`, or a numeric target if there are none."""
-    centred = points - points.mean(axis=0)
-    axes_of_points, singular, _ = np.linalg.svd(centred, full_matrices=False)
-    flat = np.pad(axes_of_points[:, :2] * singular[:2], ((0, 0), (0, max(2 - len(singular), 0))))
-    shares = np.append(singular**2 / max(float(singular @ singular), 1e-300), 0.0)
+    flat, shares = principal_plane(points)
     is_line = shares[1] < 1e-12
     if is_line:
         flat[:, 1] = np.random.default_rng(0).uniform(-1, 1, len(flat))

@@ -21,7 +21,8 @@ def _log_x(axes: Axes, ticks: Iterable[float], label: str) -> None:
 
 
 def sample_size(results: Results) -> Figure:
-    table = results.table("sample_size")
+    table = results.table(str(results.study))
+    is_margin = results.study == "margin_error"
     slopes = results.table("slopes")
     kinds = sorted(set(table["noise"]))
     caps = sorted(set(table["cap"]))
@@ -38,14 +39,16 @@ def sample_size(results: Results) -> Figure:
             legend[name] = axes.errorbar(line[along], line["gap"], line["gap_se"], color=COLORS[index % 8], marker="o")
         if len(part):
             x = np.array([part[along].min(), part[along].max()])
-            rate = -0.5 if along == "rows" else 0.5
+            rate = -0.5 if along == "rows" else 1.0 if is_margin else 0.5
             level = np.exp(np.mean(np.log(part["gap"]) - rate * np.log(part[along])))
-            (legend["slope of Theorem 1"],) = axes.plot(x, level * x**rate, color="black", linestyle=":")
+            (legend[f"slope of Theorem {3 if is_margin else 1}"],) = axes.plot(
+                x, level * x**rate, color="black", linestyle=":"
+            )
             log_y(axes)
         fitted = slopes[(slopes["noise"] == kind) & (slopes["variable"] == along)]
         notes = "; ".join(f"{row.learner} {row.slope:+.2f} (paper {row.paper_rate:+g})" for row in fitted.itertuples())
         axes.set_title(f"{kind.replace('_', ' ')}, {held} {fixed}\n{notes}", fontsize=9)
-        axes.set_ylabel("true loss − training loss")
+        axes.set_ylabel("true − training margin error" if is_margin else "true loss − training loss")
         _log_x(axes, table[along], along)
     caption = f"Means of n={table['n'].min()} draws, ± standard error. Slopes use the whole grid. Idle caps coincide."
     return finish(figure, caption, legend)
@@ -127,7 +130,7 @@ def coverage(results: Results) -> Figure:
     sizes.set_yticks(y, [""] * len(y))
     return finish(
         figure,
-        "With exact 95% intervals. A shrunken bound keeps only a part of its gap, and is meant to fail. " + PAPERS,
+        "With exact 95% intervals. A bound that is too tight on purpose is meant to fail. " + PAPERS,
         legend,
     )
 
@@ -189,7 +192,7 @@ def rows_needed(results: Results) -> Figure:
     right.set(title="Points of error that the penalty gains", xlabel="noise columns", ylabel="training rows")
     right.grid(False)
     caption = (
-        "Left: a missing point needs more rows than were tried. Right: shaded where the 95% interval lies above 0. "
+        "Left: a missing point lies outside the sizes that were tried. Tuning rows count. Right: shaded where the 95% interval lies above 0. "
         f"n={results.config['repeats']} draws for each."
     )
     return finish(figure, caption, legend)
@@ -197,6 +200,7 @@ def rows_needed(results: Results) -> Figure:
 
 DRAW: dict[str, Callable[[Results], Figure]] = {
     "sample_size": sample_size,
+    "margin_error": sample_size,
     "lower_bound": lower_bound,
     "weak_robustness": weak_robustness,
     "coverage": coverage,

@@ -33,6 +33,9 @@ _PAPER: dict[str, dict[str, Any]] = {
     "lmnn_frobenius": {"color": BLUE, "linestyle": "-", "marker": "o"},
     "itml_rank_one": {"color": "#222222", "linestyle": "-", "marker": "^"},
     "itml_frobenius": {"color": SKY, "linestyle": "-", "marker": "s"},
+    "euclidean_standardized": {"color": GREY, "linestyle": "-", "marker": "+"},
+    "lmnn_standardized": {"color": PINK, "linestyle": "--", "marker": "v", "markerfacecolor": "white"},
+    "lmnn_frobenius_standardized": {"color": "#332288", "linestyle": "-", "marker": "v"},
     "sparse": {"color": GREEN, "linestyle": "-", "marker": "D"},
 }
 COLORS = [BLUE, RED, PINK, "#222222", ORANGE, SKY, GREEN, GREY]

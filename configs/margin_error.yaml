@@ -1,0 +1,7 @@
+# A classifier's margin error against rows, columns and the cap on d (Verma & Branson's Theorems 3 and 4).
+study: margin_error
+rows: [25, 50, 100, 200, 400]
+features: [4, 16, 64]
+caps: [1, 2, inf]
+margin: 0.25
+repeats: 20

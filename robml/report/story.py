@@ -1,0 +1,109 @@
+"""The first screens of a reproduction's page: the question, the figure, each claim's verdict, and the bounds."""
+
+import math
+
+import pandas as pd
+
+from robml.errors import listed
+from robml.report.claims import CLAIMS
+from robml.report.names import PAPERS, bound_title, rows_in_words
+from robml.report.results import Results
+from robml.report.template import Listing, Part, Picture
+
+VERDICTS = {"reproduced": "holds", "not_reproduced": "fails", "inconclusive": "unclear"}
+PAPERS_BOUNDS = ("dimension", "srm", "srm_empirical", "robustness", "pseudo_robustness")
+
+
+def question(results: Results, verdicts: pd.DataFrame) -> list[str]:
+    """What is asked, and the short answer."""
+    lines = [
+        "Does a learnt distance still find the right neighbours when useless columns are added, and does a penalty on "
+        "its size help? Verma & Branson say that plain metric learning degrades, and that regularising it helps."
+    ]
+    counts = verdicts.loc[verdicts["claim"] == "regularized_lmnn_improves", "verdict"].value_counts()
+    if counts.sum():
+        held = counts.get("reproduced", 0)
+        extent = "holds" if held == counts.sum() else "holds in part" if held else "does not show"
+        lines.append(
+            f"On {listed(results.data)}, their main claim, that the penalty improves LMNN, {extent}: it is "
+            f"reproduced in {held} of the {counts.sum()} settings that were judged."
+        )
+    return lines
+
+
+def story(results: Results, verdicts: pd.DataFrame, figures: list[Picture]) -> list[Part]:
+    noise = results.config["noise"]["kind"]
+    setting = (
+        "LMNN and ITML are two ways to learn a distance; the Euclidean distance learns nothing. The paper describes "
+        "its noise only loosely, so ours is a reconstruction"
+    )
+    if results.config["conventions"]:
+        setting += ", of several kinds. Every method is run on raw and on standardised columns."
+    else:
+        scaled = [name for name in results.methods if results.fits[name]["standardized"]]
+        which = "all methods" if len(scaled) == len(results.methods) else listed(scaled, 6) or "no method"
+        setting += f" ({noise}). The columns are standardised for {which}."
+    dims = ", ".join(map(str, sorted(set(verdicts["noise_dim"]))))
+    judged = (
+        f"Each claim is judged at {dims} noise columns, on the same splits for both methods. Those levels were chosen "
+        "after a look at the results, so the intervals are widened for their number. Unclear means that the splits "
+        "cannot tell."
+    )
+    return [
+        Part("The experiment", figures=figures, text=[setting], always=True),
+        Part("The paper's claims", [_verdicts(results, verdicts)], text=[judged]),
+        Part("What the bounds say", text=_bounds(results), always=not results.bounds.empty),
+    ]
+
+
+def _verdicts(results: Results, verdicts: pd.DataFrame) -> Listing:
+    scalings = verdicts["convention"].str.contains("/raw/").map({True: "raw", False: "standardised"})
+    dims = sorted(set(verdicts["noise_dim"]))
+    is_one = len(results.data) == 1 and not results.config["conventions"]
+    rows = []
+    for name, claim in CLAIMS.items():
+        for scaling, part in verdicts[verdicts["claim"] == name].groupby(scalings):
+            cells = []
+            for dim in dims:
+                found = part[part["noise_dim"] == dim]
+                if is_one:
+                    cells.append(
+                        "".join(f"{VERDICTS[row.verdict]} ({100 * row.effect:+z.0f})" for row in found.itertuples())
+                    )
+                else:
+                    cells.append(f"holds in {(found['verdict'] == 'reproduced').sum()} of {len(found)}")
+            rows.append([claim.words, scaling, *cells])
+    caption = (
+        "In brackets, the effect in points of test error." if is_one else "Counts over the tables and kinds of noise."
+    )
+    return Listing(caption, ["claim", "columns", *(f"at {dim}" for dim in dims)], rows)
+
+
+def _bounds(results: Results) -> list[str]:
+    dim = results.dims[-1]
+    valid = results.bounds[results.bounds["status"] != "assumption_unmet"]
+    papers = valid[valid["bound"].isin(PAPERS_BOUNDS)]
+    lines = []
+    if len(papers):
+        share = (papers["status"] == "vacuous").mean()
+        lines.append(
+            "A bound is a proven limit on the loss on new rows. It is vacuous if ignoring the columns does as well. "
+            f"The papers' bounds are vacuous in {share:.0%} of the fits here."
+        )
+        needed = papers[papers["noise_dim"] == dim].groupby(["bound", "method"])["log10_rows_needed"].median().dropna()
+        if len(needed) and math.isfinite(needed.min()):
+            bound, method = needed.idxmin()
+            lines[-1] += (
+                f" At {dim} noise columns the nearest to saying something is {bound_title(bound)}, for {method}: it "
+                f"would need {rows_in_words(needed.min())}, where there are "
+                f"{max(data['n_train'] for data in results.data.values())}. {PAPERS}"
+            )
+    held = valid[(valid["bound"] == "holdout_knn") & (valid["noise_dim"] == dim)]
+    if len(held):
+        limits = held.groupby("method")["value"].mean()
+        lines.append(
+            f"Rows that are held out give a limit on the error itself. At {dim} noise columns it runs from "
+            f"{limits.min():.2f} to {limits.max():.2f}, each with {100 - 100 * results.config['bounds']['delta']:.4g}% "
+            "confidence for a method that was chosen in advance."
+        )
+    return lines
