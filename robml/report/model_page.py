@@ -167,8 +167,8 @@ def _columns(model: Model) -> Part:
         if weights.empty:
             return Part("")
         figure = draw.bars(weights.head(MAX_BARS).to_dict(), None, "share of the learnt distance")
-        text = ["These are the distance's own weights. A column can weigh much, and still predict nothing."]
-        return Part("The columns", figures=[_picture("The columns' weights", figure)], text=text)
+        text = "These are the distance's own weights. A column can weigh much, and still predict nothing."
+        return Part("The columns", figures=[_picture("The columns' weights", figure)], text=[text])
     top = dict(list(importances.items())[:MAX_BARS])
     rises = {name: found.rise for name, found in top.items()}
     figure = draw.bars(rises, [2 * found.error for found in top.values()], "rise in the loss, ± 2 standard errors")

@@ -84,7 +84,7 @@ def sure_answers(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
     wrong = rng.random(1000) < risk
     confidences = rng.random(1000)
     deciles = np.linspace(0.9, 0, 10)
-    held = {"predictions": wrong.astype(np.int64), "confidences": confidences, "deciles": deciles}
+    held: dict[str, Any] = {"predictions": wrong.astype(np.int64), "confidences": confidences, "deciles": deciles}
     limit = sure_promise(_assessment(delta, scores=-confidences, **held), ALPHA).limit
     yield Stated("sure_answers", ALPHA, risk * math.isfinite(limit))
     any_passes = any(ratio_limit(wrong, confidences >= threshold, None, delta) <= ALPHA for threshold in deciles)

@@ -114,7 +114,7 @@ class RowsNeeded(Study):
         return {"rows_needed": errors, "penalty_gain": pd.DataFrame(gains), "needed": needed}
 
     def _rows_needed(self, curve: pd.DataFrame) -> float:
-        """Where the mean error first falls to the target, between two sizes on a log scale. NaN if the grid misses it."""
+        """Where the mean error first falls to the target, between two sizes on a log scale; NaN if off the grid."""
         below = np.flatnonzero(curve["error"] <= self.target)
         if not below.size or below[0] == 0:
             return np.nan

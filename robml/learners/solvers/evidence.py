@@ -15,7 +15,7 @@ STEPS = 80
 RATE = 0.12
 MOMENTS = (0.8, 0.98)
 AVERAGED = 0.3  # the share of the last steps whose mean is the answer
-BLOCK_ROWS = 208
+BLOCK_ROWS = 288
 BLOCKS_PER_STEP = 2
 # A block is so many random rows, each with its nearest others: a random block alone would show no fine structure.
 CLUSTERS = 16

@@ -18,7 +18,7 @@ GUESSING: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 0.9
 
 
 def draw_methods(axes: Axes, table: pd.DataFrame, results: Results, styles: Styles, legend: Legend, label: str) -> None:
-    """A line for each method or, with a single noise dimension, a point beside its name. Any intervals are drawn too."""
+    """A line for each method or, with a single noise dimension, a point beside its name; with any intervals."""
     by_name = len(results.dims) == 1
     for place, method in enumerate(results.methods):
         rows = table[table["method"] == method].sort_values("noise_dim")

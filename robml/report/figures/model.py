@@ -146,7 +146,7 @@ def regions(points: Array, y: Array, classes: list[str], name: str) -> Figure:
             figure.legend(loc="outside upper center", ncols=min(len(common), 3), fontsize=8)
     else:
         side = int(np.clip(np.sqrt(len(y) / 12), 2, 20))
-        cells = axes.hexbin(*flat.T, C=y, gridsize=side, mincnt=LEAST_CELL_ROWS, cmap="viridis")
+        cells = axes.hexbin(flat[:, 0], flat[:, 1], C=y, gridsize=side, mincnt=LEAST_CELL_ROWS, cmap="viridis")
         figure.colorbar(cells, label=f"mean {for_figure(name)}")
     axes.set(xlabel=f"first axis ({shares[0]:.0%} of the variance)", ylabel=f"second axis ({shares[1]:.0%})")
     return figure

@@ -1,5 +1,6 @@
 """The main figure in the form of Verma & Branson's Figure 1, with the computed bounds on the same axis."""
 
+from robml.report.summaries import summary
 from typing import Any
 
 import numpy as np

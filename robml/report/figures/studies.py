@@ -192,7 +192,8 @@ def rows_needed(results: Results) -> Figure:
     right.set(title="Points of error that the penalty gains", xlabel="noise columns", ylabel="training rows")
     right.grid(False)
     caption = (
-        "Left: a missing point lies outside the sizes that were tried. Tuning rows count. Right: shaded where the 95% interval lies above 0. "
+        "Left: a missing point lies outside the sizes that were tried. Tuning rows count. "
+        "Right: shaded where the 95% interval lies above 0. "
         f"n={results.config['repeats']} draws for each."
     )
     return finish(figure, caption, legend)
