@@ -130,3 +130,24 @@ def trees(n=120, seed=0):
     )
     frame.loc[::17, "girth"] = np.nan
     return frame
+
+
+def loans(n=600, seed=0):
+    """A number with gaps, a category, a date and columns of noise; a rare class; and an amount with uneven noise."""
+    rng = np.random.default_rng(seed)
+    income = rng.lognormal(3, 0.5, n).round(2)
+    job = rng.choice(["clerk", "farmer", "nurse", "none"], n)
+    days = rng.integers(1000, size=n)
+    risk = -2.5 - 3 * (np.log(income) - 3) + 2 * (job == "none")
+    frame = pd.DataFrame(
+        {
+            "id": [f"L{seed}-{i:05d}" for i in range(n)],
+            "income": np.where(rng.random(n) < 0.05, np.nan, income),
+            "job": job,
+            "opened": (pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")).strftime("%Y-%m-%d"),
+            "luck": rng.normal(size=n).round(3),
+            "colour": rng.choice(["red", "green", "blue"], n),
+        }
+    )
+    late = np.where(rng.logistic(size=n) < risk, "late", "paid")
+    return frame.assign(status=late, amount=(income * (10 + rng.normal(size=n)) + days / 10).round(2))

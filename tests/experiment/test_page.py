@@ -9,8 +9,9 @@ from urllib.parse import unquote
 
 import pandas as pd
 import pytest
-from support import ROOT, invoke, run_here, trees
+from support import ROOT, invoke, loans, run_here, trees
 
+import robml
 from robml.api import make_plan
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -22,14 +23,18 @@ HOSTILE = [
 # It runs in a frame as narrow as a phone, and hands its findings to the page around it.
 PROBE = """<script>
 addEventListener("load", () => {
+  const folded = document.body.innerText;
+  document.querySelectorAll("details").forEach((part) => { part.open = true; });
   const table = document.querySelector("table");
   const place = [...table.tHead.rows[0].cells].findIndex((cell) => cell.textContent === "error");
   const sorted = () => {
+    if (place < 0) return [];
     table.tHead.rows[0].cells[place].querySelector("button").click();
     return [...table.tBodies[0].rows].map((row) => Number(row.cells[place].textContent));
   };
   parent.postMessage(JSON.stringify({
     title: document.title,
+    folded,
     text: document.body.innerText,
     scripts: document.scripts.length,
     images: [...document.images].map((image) => image.naturalWidth),
@@ -62,8 +67,8 @@ def old(tmp_path_factory):
     return folder
 
 
-def in_browser(folder, scratch):
-    (scratch / "probed.html").write_text((folder / "report.html").read_text().replace("</body>", f"{PROBE}</body>"))
+def in_browser(path, scratch):
+    (scratch / "probed.html").write_text(path.read_text().replace("</body>", f"{PROBE}</body>"))
     (scratch / "frame.html").write_text(FRAME)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync virtual-time-budget=5000 dump-dom"
@@ -80,7 +85,7 @@ def in_browser(folder, scratch):
 @pytest.mark.parametrize("name", ["hostile", "old"])
 def test_in_a_browser(name, request, tmp_path):
     folder = request.getfixturevalue(name)
-    seen = in_browser(folder, tmp_path)
+    seen = in_browser(folder / "report.html", tmp_path)
     means = sorted(pd.read_csv(folder / "summary.csv")["mean"])
     assert seen["rising"] == pytest.approx(means, abs=6e-4)
     assert seen["falling"] == seen["rising"][::-1] != seen["rising"]
@@ -90,6 +95,39 @@ def test_in_a_browser(name, request, tmp_path):
     assert seen["overflow"] <= 0
     for text in HOSTILE if name == "hostile" else []:
         assert text in seen["text"]
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="a model's page was not tested in a browser: Chromium is not on PATH")
+@pytest.mark.parametrize(("label", "task"), [("status", "classification"), ("amount", "regression")])
+def test_a_models_page_in_a_browser(label, task, tmp_path):
+    table = loans(400).rename(columns={"income": HOSTILE[1]}).replace({"late": HOSTILE[0], "none": "$x^$"})
+    robml.fit(table, label, "evidence", task=task).save(tmp_path / "model.robml")
+    assert invoke("report", tmp_path / "model.robml").exit_code == 0
+    seen = in_browser(tmp_path / "model.html", tmp_path)
+    assert (seen["scripts"], seen["requests"], "hacked" in seen["title"]) == (2, 0, False)
+    assert len(seen["images"]) >= 5
+    assert min(seen["images"]) > 300
+    assert seen["overflow"] <= 0
+    for text in (HOSTILE[1], "95% confidence", "Not guaranteed", "robml fit"):
+        assert text in seen["text"]
+    assert "L0-000" not in seen["text"]
+
+
+@pytest.mark.parametrize("name", ["auto", "regression", "pairs", "bilinear", "prototypes"])
+def test_a_model_of_format_1_has_a_page(name, tmp_path):
+    path = ROOT / "tests" / "fixtures" / "model_1" / f"{name}.robml"
+    assert invoke("report", path, "--out", tmp_path / "page.html").exit_code == 0
+    assert "saved in format 1" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="report.html was not tested in a browser: Chromium is not on PATH")
+@pytest.mark.parametrize("name", ["wine_noise", "claims"])
+def test_the_story_is_short_until_it_is_unfolded(name, tmp_path):
+    folder = shutil.copytree(ROOT / "results" / name, tmp_path / name, ignore=shutil.ignore_patterns(".trials"))
+    assert invoke("report", folder).exit_code == 0
+    seen = in_browser(folder / "report.html", tmp_path)
+    assert len(seen["folded"].split()) < 700 < len(seen["text"].split())
+    assert "reconstruction" in seen["folded"]
 
 
 def test_it_leads_with_the_answer_and_has_every_part(hostile):

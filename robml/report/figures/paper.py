@@ -1,6 +1,5 @@
 """The main figure in the form of Verma & Branson's Figure 1, with the computed bounds on the same axis."""
 
-from robml.report.summaries import summary
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from robml.report.figures.curves import GUESSING, Legend, Styles, averages, draw
 from robml.report.figures.style import BLUE, GREEN, ORANGE, RED, finish, line_styles, panels
 from robml.report.names import PAPERS, bound_title
 from robml.report.results import Results
+from robml.report.summaries import summary
 from robml.text import for_figure
 
 # The methods that each panel can hold, by algorithm, and whether they are standardised.
