@@ -27,17 +27,20 @@ nav:
   - Home: index.md
   - Start:
       - tutorial.md
+      - jobs.md
       - choosing.md
       - from-metric-learn.md
   - Use:
       - own-data.md
       - models.md
+      - guarantees.md
       - running.md
       - config.md
       - api.md
   - Methods and results:
       - learners.md
       - bounds.md
+      - proofs.md
       - reproduction.md
       - performance.md
   - reference.md

@@ -151,3 +151,7 @@ def loans(n=600, seed=0):
     )
     late = np.where(rng.logistic(size=n) < risk, "late", "paid")
     return frame.assign(status=late, amount=(income * (10 + rng.normal(size=n)) + days / 10).round(2))
+
+
+def invoke_line(line):
+    return invoke(*shlex.split(line))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from support import ROOT, invoke, loans, patients
+from support import ROOT, invoke, invoke_line, loans, patients
 
 import robml
 
@@ -186,13 +186,11 @@ def test_labels_that_drift_alone_refute_the_certificate():
 @pytest.mark.usefixtures("files")
 def test_the_command_writes_what_python_gives(classifier, regressor):
     for _ in range(2):  # a rerun replaces its own output
-        assert (
-            invoke(*"predict classes.robml new.csv --out p.csv --coverage 0.9 --max-error 0.06".split()).exit_code == 0
-        )
+        assert invoke_line("predict classes.robml new.csv --out p.csv --coverage 0.9 --max-error 0.06").exit_code == 0
     written = pd.read_csv("p.csv")
     assert written["set"].tolist() == ["|".join(classifier.classes_[row]) for row in classifier.predict_set(NEW[:500])]
     assert np.array_equal(written["sure"], classifier.is_sure(NEW[:500], 0.06))
-    invoke(*"predict numbers.robml new.csv --out q.csv --coverage 0.8".split())
+    invoke_line("predict numbers.robml new.csv --out q.csv --coverage 0.8")
     np.testing.assert_allclose(pd.read_csv("q.csv")[["lower", "upper"]], regressor.predict_interval(NEW[:500], 0.8))
 
 

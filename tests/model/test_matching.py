@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
-from support import invoke
+from support import invoke_line
 
 import robml
 
@@ -67,7 +67,7 @@ def test_the_command_links_two_tables(model, tmp_path, monkeypatch):
     items = people(40, 3)
     items[::2].to_csv("a.csv", index=False)
     items[1::2].to_parquet("b.parquet", index=False)
-    result = invoke(*"match model.robml a.csv b.parquet --out links.csv".split())
+    result = invoke_line("match model.robml a.csv b.parquet --out links.csv")
     assert "not about all pairs" in result.output
     links = pd.read_csv("links.csv")
     assert list(links) == ["id_a", "id_b", "distance", "probability"]

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from support import invoke, loans
+from support import invoke_line, loans
 
 import robml
 from robml.model import reasons
@@ -77,9 +77,9 @@ def test_the_command_spells_reasons_and_neighbours_differences(tmp_path, monkeyp
     table = loans(200).dropna()
     robml.fit(table, "amount", "evidence", holdout=0.01, task="regression").save("model.robml")
     table[:1].assign(colour="pink").to_csv("new.csv", index=False)
-    assert invoke(*"predict model.robml new.csv --out p.csv --reasons 2".split()).exit_code == 0
+    assert invoke_line("predict model.robml new.csv --out p.csv --reasons 2").exit_code == 0
     assert pd.read_csv("p.csv").filter(like="reason_").shape == (1, 2)
-    assert invoke(*"neighbors model.robml new.csv --out n.csv -k 1".split()).exit_code == 0
+    assert invoke_line("neighbors model.robml new.csv --out n.csv -k 1").exit_code == 0
     nearest = pd.read_csv("n.csv").iloc[0]
     assert (nearest["neighbor"], nearest["differs"]) == ("L0-00000", f"colour ({table['colour'][0]}, not pink)")
 
