@@ -26,7 +26,7 @@ BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M |
 TINY = yaml.safe_load((ROOT / "tests" / "smoke.yaml").read_text())
 LAYERS = {
     "numerics": set(),
-    "bounds": set(),
+    "bounds": {"numerics"},
     "formats": {"numerics"},
     "datasets": {"numerics", "formats", "evaluation"},
     "evaluation": {"numerics"},

@@ -64,6 +64,6 @@ def log10_rows(bound: Bound, needed: LogRows | None) -> float:
     if bound.status != "vacuous" or math.isinf(bound.log_gap):
         return math.nan
     target = float(np.nanmin([bound.trivial, bound.baseline]))
-    if bound.empirical >= target:
+    if bound.empirical >= target * (1 - 1e-6):
         return math.inf
     return math.nan if needed is None else needed(target) / LN10

@@ -48,7 +48,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     >>> import pandas as pd, robml
     >>> table = pd.DataFrame({"size": [1.5, None, 3.0, 2.0], "soil": ["clay", "sand", "clay", "sand"]})
     >>> robml.TableEncoder().fit(table).get_feature_names_out().tolist()
-    ['size', 'size (missing)', 'soil=clay', 'soil=sand']
+    ['size', 'size is missing', 'soil=clay', 'soil=sand']
     """
 
     def __init__(self, **table_keys: Any) -> None:

@@ -63,8 +63,8 @@ class NetMetric(ClassifierMixin, MetricLearner):
     n_components : int, optional
         The number of rows of L, which the networks read.
     srm_weight : float, optional
-        With regularizer="srm", it minimises the loss plus this times Lemma 6's gap at d = ⌈‖M‖_F²⌉ (Theorem 7), over
-        rising caps on d. The default is 1.
+        With regularizer="srm", it minimises the loss plus this times the gap of its certificate `two_layer`, over
+        rising caps on d (Theorem 7). That gap depends on σ_max alone, so it seldom prefers a low cap. The default is 1.
     max_complexity : float, optional
         An upper limit of at least 1 on d = ‖M‖_F², in the fitted coordinates.
 

@@ -126,7 +126,7 @@ def as_about(assessment: Assessment, schema: TableSchema) -> dict[str, Any]:
         "score_kind": score_kind(assessment),
         "scored_on": scored_on(assessment),
         "constant_answer": constant_answer(assessment),
-        "bounds": list(map(as_columns, assessment.bounds)),
+        "bounds": [_as_released(row) for row in assessment.bounds],
         "uncertified": why_uncertified(assessment),
         "importances": _heaviest_first(assessment.weights),
         "delta": assessment.delta,
@@ -135,6 +135,10 @@ def as_about(assessment: Assessment, schema: TableSchema) -> dict[str, Any]:
     if assessment.unit == "rows":
         return about | {"params": assessment.params, "doubt": doubt(assessment)}
     return about | {"id_column": schema.item_id, "spellings": schema.verdicts}
+
+
+def _as_released(row: BoundRow) -> dict[str, Any]:
+    return {key: value for key, value in as_columns(row).items() if not key.endswith("rows_needed")}
 
 
 def _number(name: str, value: float) -> str:

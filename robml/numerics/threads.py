@@ -79,8 +79,10 @@ def single_threaded_blas() -> Iterator[int]:
 @cache
 def _cores() -> int:
     """The cores that this process may use, within its cgroup's quota."""
-    from joblib import cpu_count
-
+    try:
+        from joblib import cpu_count
+    except RuntimeError:
+        return 1  # the main thread has ended, so no pool can start
     return cpu_count()
 
 

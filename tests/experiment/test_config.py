@@ -162,7 +162,7 @@ def test_a_missing_config_suggests_a_shipped_one():
 
 def test_dry_run_counts_trials_and_fits(tmp_path):
     output = invoke("run", "iris_noise", "--dry-run", "--out", tmp_path / "out").output
-    assert f"{9 * 20 * 7} trials, {9 * 20 * (5 + 11 + 4)} fits" in output
+    assert f"{9 * 20 * 10} trials, {9 * 20 * (7 + 2 * 11 + 4)} fits" in output
     assert "0 trials already stored" in output
     assert not (tmp_path / "out").exists()
 

@@ -133,14 +133,15 @@ def test_regression(tmp_path):
     )
     means = tables.summary.set_index("method")["mean"]
     assert means["identity"] < 0.95 < means["sparse"] < means["auto"]
-    assert set(tables.bounds["status"]) == {"not_applicable"}
+    assert set(tables.bounds.query("status != 'not_applicable'")["bound"]) == {"holdout_tolerance"}
     assert tables["columns"].query("method == 'sparse'")["column"].iloc[0] == "x6"
 
 
 def test_columns_are_counted_by_their_own_name(tmp_path):
     frame = WINES[["x0", "y"]].assign(hue=np.array(["red", "white", "rosé"])[WINES["y"]])[["x0", "hue", "y"]]
     rows = run_here(config(frame, methods=["sparse"]), tmp_path)["columns"].set_index("column")
-    assert rows["frequency"].to_dict() == {"hue": 1.0, "x0": 0.0}
+    assert set(rows.index) == {"hue", "x0"}
+    assert rows.loc["hue", "weight"] > 0.8
     assert (tmp_path / "columns.png").exists()
 
 
@@ -187,7 +188,7 @@ def test_faiss_reports_its_recall(tmp_path):
             "`scores` has auc.*one class",
         ),
         ({"path": WINES.assign(t=["2020-01-05"] * 177 + ["soon"]), "time": "t"}, {}, "`time`.*row 178 has 'soon'"),
-        ({"path": WINES.assign(t=["01/02/2020", "02/01/2020"] * 89), "time": "t"}, {}, "day or the month first"),
+        ({"path": WINES.assign(t=["01/02/2020", "02/01/2020"] * 89), "time": "t"}, {}, "the month or the year first"),
         ({"path": WINES.assign(t=5), "time": "t"}, {}, "`time`.*0 test rows"),
         ({"path": WINES}, {"scores": ["r2"]}, "`dataset.task` is classification"),
         ({"path": WINES}, {"scores": ["aux"]}, "did you mean 'auc'"),

@@ -25,10 +25,11 @@ PROBE = """<script>
 addEventListener("load", () => {
   const folded = document.body.innerText;
   document.querySelectorAll("details").forEach((part) => { part.open = true; });
-  const table = document.querySelector("table");
-  const place = [...table.tHead.rows[0].cells].findIndex((cell) => cell.textContent === "error");
+  const heading = [...document.querySelectorAll("th")].find((cell) => cell.textContent === "error");
+  const table = heading?.closest("table");
+  const place = heading?.cellIndex;
   const sorted = () => {
-    if (place < 0) return [];
+    if (!heading) return [];
     table.tHead.rows[0].cells[place].querySelector("button").click();
     return [...table.tBodies[0].rows].map((row) => Number(row.cells[place].textContent));
   };
@@ -132,7 +133,7 @@ def test_the_story_is_short_until_it_is_unfolded(name, tmp_path):
 
 def test_it_leads_with_the_answer_and_has_every_part(hostile):
     page = (hostile / "report.html").read_text()
-    lead = page[page.index("<body>") : page.index("<nav")]
+    lead = page[page.index("<body>") : page.index("<h2")]
     best = pd.read_csv(hostile / "summary.csv")["mean"].min()
     for part in (
         f"is best, with a test error of {best:.3f}",

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
-from support import IRIS, WINE, blobs, knn, numerical_gradient, odd_rows, patients, with_noise
+from support import IRIS, NOT_REPEATS, WINE, blobs, knn, numerical_gradient, odd_rows, patients, with_noise
 
 import robml
 from robml.learners import scalable
@@ -132,7 +132,7 @@ def test_a_fit_along_a_path_reaches_the_same_objective():
     ids=repr,
 )
 def test_scikit_learn_checks(estimator):
-    check_estimator(estimator)
+    check_estimator(estimator, expected_failed_checks=NOT_REPEATS)
 
 
 def test_the_kernel_head_is_kernel_ridge(monkeypatch):

@@ -152,10 +152,10 @@ def test_hard_tables(name, metric):
     assert fit.score(X, y) > 0.8
 
 
-def test_many_classes_and_many_rows():
+def test_a_thousand_classes():
     rng = np.random.default_rng(0)
-    y = np.arange(5000) % 1000
-    X = 30 * rng.normal(size=(1000, 4))[y] + rng.normal(size=(5000, 4))
+    y = np.arange(4500) % 1000
+    X = 30 * rng.normal(size=(1000, 4))[y] + rng.normal(size=(4500, 4))
     assert robml.MetricClassifier().fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) > 0.95
 
 
@@ -163,3 +163,11 @@ def test_a_failed_factorisation_is_retried_or_reported():
     assert np.isfinite(inverse_factor(np.ones((5, 5), np.float32))).all()
     with pytest.raises(ValueError, match="factoris"):
         inverse_factor(-np.eye(3))
+
+
+def test_a_head_on_over_fifty_thousand_rows_is_calibrated():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 2))
+    chances = 1 / (1 + np.exp(-2 * X[:, 0]))
+    fit = robml.MetricClassifier().fit(X, rng.random(len(X)) < chances)
+    assert np.abs(fit.predict_proba(X[:2000])[:, 1] - chances[:2000]).mean() < 0.02

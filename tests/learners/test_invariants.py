@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from support import IRIS, LEARNERS, WINE, blobs
+from support import IRIS, LEARNERS, NOT_REPEATS, WINE, blobs
 
 import robml
 from robml.fitting.classes import import_class
@@ -31,12 +31,17 @@ VARIANTS = [
     robml.ClippedMetric(regularizer="srm"),
     robml.SparseMetric(refine=True),
 ]
-KERNELS = [robml.PairMetric(kernel="rbf"), robml.PairMetric(kernel="poly", degree=2)]
+NOT_LINEAR = [
+    robml.EvidenceMetric(),
+    robml.PairMetric(kernel="laplace"),
+    robml.PairMetric(kernel="rbf"),
+    robml.PairMetric(kernel="poly", degree=2),
+]
 X, y = IRIS[0][::2], IRIS[1][::2]
 PAIRS = IRIS[0][np.random.default_rng(0).integers(150, size=(30, 2))]
 
 
-@pytest.mark.parametrize("learner", VARIANTS + KERNELS, ids=repr)
+@pytest.mark.parametrize("learner", VARIANTS + NOT_LINEAR, ids=repr)
 def test_a_refit_row_order_and_class_names_change_nothing(learner):
     expected = clone(learner).fit(X, y).pair_distance(PAIRS)
     order, names = np.random.default_rng(1).permutation(len(y)), np.array(["zebra", "ant", "moth"])
@@ -45,14 +50,14 @@ def test_a_refit_row_order_and_class_names_change_nothing(learner):
     assert np.array_equal(clone(learner).fit(X[order], names[y[order]]).pair_distance(PAIRS), expected)
 
 
-@pytest.mark.parametrize("learner", VARIANTS + KERNELS, ids=repr)
+@pytest.mark.parametrize("learner", VARIANTS + NOT_LINEAR, ids=repr)
 def test_transform_distances_and_matrix_agree(learner):
     fitted = pickle.loads(pickle.dumps(clone(learner).fit(X, y)))
     expected = np.linalg.norm(fitted.transform(PAIRS[:, 0]) - fitted.transform(PAIRS[:, 1]), axis=1)
     np.testing.assert_allclose(fitted.pair_distance(PAIRS), expected, atol=1e-9)
     np.testing.assert_allclose([fitted.get_metric()(v, u) for u, v in PAIRS], expected, atol=1e-7)
     assert fitted.converged_
-    if learner not in KERNELS:
+    if learner not in NOT_LINEAR:
         gaps = PAIRS[:, 0] - PAIRS[:, 1]
         np.testing.assert_allclose(
             np.sum(gaps @ fitted.get_mahalanobis_matrix() * gaps, axis=1), expected**2, atol=1e-8
@@ -77,7 +82,7 @@ def test_defaults_classify_wine(learner):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_scikit_learn_checks(algorithm):
-    check_estimator(import_class(algorithm)())
+    check_estimator(import_class(algorithm)(), expected_failed_checks=NOT_REPEATS)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -136,4 +141,4 @@ def test_another_seed_gives_another_fit(learner):
 
 
 def test_the_invariants_cover_the_registry():
-    assert set(map(import_class, ALGORITHMS)) == {*LEARNERS, robml.Euclidean, robml.PrototypeClassifier}
+    assert set(map(import_class, ALGORITHMS)) == {*map(type, VARIANTS + NOT_LINEAR), robml.PrototypeClassifier}

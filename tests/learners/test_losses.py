@@ -12,9 +12,9 @@ from robml.learners.losses.network import NetworkLoss
 from robml.learners.losses.pairs import ClippedPairLoss, PairLoss
 from robml.learners.losses.soft_neighbors import SoftNeighborLoss
 from robml.learners.losses.triplets import TripletLoss
-from robml.learners.solvers.clipped import _at_unit_norm, matrix_objective
+from robml.learners.solvers.clipped import matrix_objective
 from robml.learners.solvers.diagonal import diagonal_objective
-from robml.learners.solvers.factored import factored_objective, squared_frobenius
+from robml.learners.solvers.factored import at_unit_norm, factored_objective, squared_frobenius
 from robml.numerics import blocks
 
 X, Y = blobs(12, 3)[0], np.repeat([0, 1, 2], 4)
@@ -66,7 +66,7 @@ def test_value(name):
 def test_gradient_by_the_factor(name):
     objective = factored_objective(X, CASES[name][0], 0.3, squared_frobenius(0.2))
     assert_gradient(objective, L)
-    assert_gradient(_at_unit_norm(objective, np.array([1.0, 2.0, 0.5])), L)
+    assert_gradient(at_unit_norm(objective, np.array([1.0, 2.0, 0.5])), L)
 
 
 @pytest.mark.parametrize("name", ["clipped", "clipped triplets"])

@@ -131,8 +131,10 @@ def test_itml_stays_under_its_limit():
         assert np.linalg.norm(fitted.get_mahalanobis_matrix(), 2) <= fitted.offer().norm_limit
 
 
-def test_structural_risk_shrinks_the_network():
-    free, priced = (robml.NetMetric(**keys).fit(*WINE) for keys in ({}, {"regularizer": "srm", "srm_weight": 5}))
-    sizes = [np.sum(((fit.components_ * fit.scale_) @ (fit.components_ * fit.scale_).T) ** 2) for fit in (free, priced)]
-    assert sizes[1] <= 1 + 1e-9 < sizes[0]
-    assert priced.score(*WINE) > 0.9
+def test_the_networks_structural_penalty_is_its_certificates_gap():
+    X, y = blobs(80, classes=2)
+    X -= X.mean(axis=0)
+    light, heavy = (robml.NetMetric(regularizer="srm", srm_weight=w, standardize=False).fit(X, y) for w in (1, 2))
+    ball = {"center": np.zeros(4), "radius": np.linalg.norm(X, axis=1).max() * (1 + 1e-9)}
+    row = robml.certify(light, X, y, bounds=["two_layer"], **ball).iloc[0]
+    assert heavy.objective_ - light.objective_ == pytest.approx(row["value"] - row["empirical"], rel=0.02)

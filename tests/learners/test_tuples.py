@@ -164,7 +164,7 @@ def test_bad_input_is_named(estimator, arguments, message):
         estimator.fit(*arguments)
 
 
-def test_only_disjoint_pairs_of_new_items_are_certified():
+def test_only_pairs_of_new_items_are_certified_and_a_repeat_adds_nothing():
     order = np.random.default_rng(1).permutation(178)
     train = order[PAIRS % 98]
     fresh = order[98:].reshape(-1, 2)
@@ -176,8 +176,8 @@ def test_only_disjoint_pairs_of_new_items_are_certified():
     fitted = robml.FromPairs(preprocessor=X).fit(train, signs(train))
     table = robml.certify(fitted, train, signs(train), test, signs(test)).set_index("bound")
     errors = int(np.sum(fitted.predict(fresh) != signs(fresh)))
-    assert table.loc["holdout_tuples", "value"] == robml.bounds.holdout_knn(rows=40, errors=errors).value
-    assert table.loc["holdout_tuples", "note"].startswith("40 of the 90")
+    assert table.loc["holdout_tuples", "value"] == pytest.approx(robml.bounds.holdout_group(40, errors / 40).value)
+    assert table.loc["holdout_tuples", "note"].startswith("80 held-out pairs, in 2 sets")
     assert set(table.drop(index="holdout_tuples")["status"]) == {"assumption_unmet"}
 
 

@@ -70,7 +70,7 @@ def test_the_outermost_id_that_fixes_the_label_is_advised():
 @pytest.mark.parametrize("table", [patients(60), pd.concat([patients(100, 1).drop(columns="patient_id")] * 4)])
 def test_a_doubt_reaches_every_answer_and_the_page(table, tmp_path):
     model = robml.fit(table, "diagnosis", "identity")
-    (doubt,) = (notice.wording.doubt for notice in model.assessment.notices.doubts)
+    doubt = model.assessment.notices.doubts[-1].wording.doubt
     model.save(tmp_path / "model.robml")
     assert doubt in model.about["doubt"]
     assert doubt in model.certificate["note"].iloc[0]
@@ -78,7 +78,7 @@ def test_a_doubt_reaches_every_answer_and_the_page(table, tmp_path):
         model.predict_set(table)
     assert invoke("report", tmp_path / "model.robml").exit_code == 0
     page = (tmp_path / "model.html").read_text()
-    assert "too good" in page[: page.index("<nav")]
+    assert "too good" in page[: page.index("<h2")]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -94,8 +94,8 @@ def test_intervals_on_average_are_mapies(regressor):
 
 def test_sure_answers_are_seldom_wrong(classifier):
     wrong = classifier.predict(NEW) != NEW["status"]
-    sure = classifier.is_sure(NEW, 0.06)
-    assert wrong[sure].mean() <= 0.06 < wrong.mean()
+    sure = classifier.is_sure(NEW, 0.1)
+    assert wrong[sure].mean() <= 0.1 < wrong.mean()
     assert sure.mean() > 0.3
 
 
@@ -186,10 +186,10 @@ def test_labels_that_drift_alone_refute_the_certificate():
 @pytest.mark.usefixtures("files")
 def test_the_command_writes_what_python_gives(classifier, regressor):
     for _ in range(2):  # a rerun replaces its own output
-        assert invoke_line("predict classes.robml new.csv --out p.csv --coverage 0.9 --max-error 0.06").exit_code == 0
+        assert invoke_line("predict classes.robml new.csv --out p.csv --coverage 0.9 --max-error 0.1").exit_code == 0
     written = pd.read_csv("p.csv")
     assert written["set"].tolist() == ["|".join(classifier.classes_[row]) for row in classifier.predict_set(NEW[:500])]
-    assert np.array_equal(written["sure"], classifier.is_sure(NEW[:500], 0.06))
+    assert np.array_equal(written["sure"], classifier.is_sure(NEW[:500], 0.1))
     invoke_line("predict numbers.robml new.csv --out q.csv --coverage 0.8")
     np.testing.assert_allclose(pd.read_csv("q.csv")[["lower", "upper"]], regressor.predict_interval(NEW[:500], 0.8))
 

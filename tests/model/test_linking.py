@@ -1,11 +1,14 @@
 """`robml fit --pairs` and `--triplets`."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from support import invoke, trees
 
 import robml
+from robml.bounds.holdout import coloured_limit
 from robml.fitting.from_tuples import split_by_item
 
 ITEMS = trees(300)
@@ -46,10 +49,9 @@ def judged(tmp_path, kind):
 def test_pairs_are_learnt_certified_and_judged(fit, tmp_path, method, header):
     output = fit(PAIRS, "--method", method, header=header).output
     row = robml.load(tmp_path / "m.robml").certificate.iloc[0]
-    used = int(row["note"].split()[0])
-    assert 30 < used <= 50  # a third of the items are held out
-    assert row["value"] == robml.bounds.holdout_knn(rows=used, errors=round(used * row["empirical"])).value
-    assert "which share no item" in output
+    used, colours = map(int, re.findall(r"\d+", row["note"]))
+    assert row["value"] == pytest.approx(coloured_limit(row["empirical"], used, colours, 0.05))
+    assert "none share an item" in output
     rows = judged(tmp_path, "--pairs")
     assert np.array_equal(rows.iloc[:, :2], IDS[:, :2])
     assert np.mean(rows["prediction"] == PAIRS["match"]) > 0.8
@@ -67,7 +69,7 @@ def test_triplets(fit, tmp_path):
 
 @pytest.mark.parametrize("units", [DRAWN, np.arange(400).reshape(-1, 2)])
 def test_no_item_is_on_both_sides(units):
-    train, test = split_by_item(units, 0.2, np.random.default_rng(0))
+    train, test, _ = split_by_item(units, 0.2, np.random.default_rng(0))
     assert not set(units[train].ravel()) & set(units[test].ravel())
     assert test.sum() / (train.sum() + test.sum()) == pytest.approx(0.2, abs=0.05)
 

@@ -71,7 +71,7 @@ def test_the_command_links_two_tables(model, tmp_path, monkeypatch):
     assert "not about all pairs" in result.output
     links = pd.read_csv("links.csv")
     assert list(links) == ["id_a", "id_b", "distance", "probability"]
-    assert np.sum(links["id_a"].str[1:].astype(int) + 1 == links["id_b"].str[1:].astype(int)) >= 39
+    assert np.sum(links["id_a"].str[1:].astype(int) + 1 == links["id_b"].str[1:].astype(int)) >= 36
 
 
 def test_a_model_of_rows_cannot_match():

@@ -291,7 +291,7 @@ def resealed(members, old, new):
         (lambda members: members | {"arrays/0.npy": bytes(50_000_000)}, "claims to unpack"),
         (lambda members: {"a.txt": b"x"}, "not a robml model"),
         (lambda members: resealed(members, b'"Embedding"', b'"os.system"'), "damaged"),
-        (lambda members: resealed(members, b'"file": "arrays/5.npy"', b'"file": "arrays/0.npy"'), "damaged"),
+        (lambda members: resealed(members, b'"file": "arrays/0.npy"', b'"file": "arrays/5.npy"'), "damaged"),
     ],
 )
 def test_an_altered_file_is_refused(fitted, tmp_path, change, message):

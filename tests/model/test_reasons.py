@@ -74,14 +74,14 @@ def test_reasons_sum_to_the_prediction_and_depend_on_the_row_alone(model):
 
 def test_the_command_spells_reasons_and_neighbours_differences(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    table = loans(200).dropna()
+    table = loans(200).dropna().reset_index(drop=True)
     robml.fit(table, "amount", "evidence", holdout=0.01, task="regression").save("model.robml")
     table[:1].assign(colour="pink").to_csv("new.csv", index=False)
     assert invoke_line("predict model.robml new.csv --out p.csv --reasons 2").exit_code == 0
     assert pd.read_csv("p.csv").filter(like="reason_").shape == (1, 2)
     assert invoke_line("neighbors model.robml new.csv --out n.csv -k 1").exit_code == 0
     nearest = pd.read_csv("n.csv").iloc[0]
-    assert (nearest["neighbor"], nearest["differs"]) == ("L0-00000", f"colour ({table['colour'][0]}, not pink)")
+    assert (nearest["neighbor"], nearest["differs"]) == (table["id"][0], f"colour ({table['colour'][0]}, not pink)")
 
 
 def test_without_neighbours_a_model_answers_alike_and_keeps_no_ids(tmp_path):

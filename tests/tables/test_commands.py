@@ -24,7 +24,7 @@ def test_inspect_shows_how_a_table_was_read(tmp_path):
         "semicolon",
         "a: 20, b: 20",
         "1 missing",
-        "text, 3 values",
+        "category, 3 values",
         "'id' is left out",
     ):
         assert part in output
@@ -47,9 +47,16 @@ def test_init_writes_a_config_that_runs(tmp_path, arguments, name):
 
 
 def test_list_shows_everything():
-    output = invoke("list").output
+    assert len(invoke("list").output.splitlines()) < 25
+    output = invoke("list").output + invoke("list", "bounds").output
     for name in (*ALGORITHMS, *BOUNDS, *bundled_configs(), "wishart_unit", "Eq. 9"):
         assert name in output
+
+
+def test_init_copies_a_shipped_config_and_set_adds_a_method(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert invoke("init", "wine_noise").exit_code == 0
+    assert "mine: 180 trials" in invoke("run", "wine_noise.yaml", "--set", "methods.mine=nca", "--dry-run").output
 
 
 def test_the_command_line_loads_no_heavy_package():

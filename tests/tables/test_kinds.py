@@ -99,7 +99,7 @@ def test_target_means_are_out_of_fold(group):
     table = pd.DataFrame({"shop": rng.integers(400, size=3000)[unit], "visit": unit})
     encoder = robml.TableEncoder(categorical=["shop"], group=group, features=["shop"])
     honest, leaky = encoder.fit_transform(table, y)[:, -1], encoder.transform(table)[:, -1]
-    assert abs(np.corrcoef(honest, y)[0, 1]) < 0.15 < 0.25 < np.corrcoef(leaky, y)[0, 1]
+    assert abs(np.corrcoef(honest, y)[0, 1]) < 0.15 < 0.25 < abs(np.corrcoef(leaky, y)[0, 1])
 
 
 def test_thousands_of_levels_still_predict():

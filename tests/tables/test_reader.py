@@ -163,7 +163,7 @@ def test_ids_are_left_out_unless_asked_for(read, ids):
     [
         (edited(4, 3, "rare"), "'rare' (1 row, from line 6)"),
         (edited(4, 0, "9999"), "'größe' has 9999, far from"),
-        (text([[row[0] + " cm", *row[1:]] for row in ROWS]), "'größe' is read as text"),
+        (text([[row[0] + (" cm", " kg")[i % 2], *row[1:]] for i, row in enumerate(ROWS)]), "'größe' is read as text"),
         (edited(4, 3, "B."), "'b', 'B.' differ only in spelling"),
         (edited(4, 2, "RED"), "'red', 'RED' differ only in spelling"),
         (text([[str(10**6 + 7919 * (5 * i % 17)), *row[1:]] for i, row in enumerate(ROWS)]), "'größe' may be an id"),

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
 from robml.datasets.encoder import Encoder
 from robml.datasets.keys import open_table
-from robml.datasets.kinds.base import Feature
 from robml.datasets.noise import NOISES
 from robml.fitting.split import Draw, draw_parts
 
@@ -17,15 +17,12 @@ DRAW = Draw(noise_dim=10, kind="wishart")
 
 
 def test_only_training_rows_fill_and_encode():
-    X = np.array([[1, 0], [2, 1], [9, 1], [np.nan, np.nan], [1000, 2], [np.nan, 2], [1000, 2]])
-    features = [
-        Feature(name="size", position=0),
-        Feature(name="hue", position=1, kind="category", levels=["red", "blue", "new"]),
-    ]
-    encoder = Encoder.fit(X, features, np.arange(4))
-    encoded, names = encoder.transform(X), encoder.names
-    assert names == ["size", "hue=blue", "hue=red"]
-    assert encoded.tolist() == [[1, 0, 1], [2, 1, 0], [9, 1, 0], [2, 1, 0], [1000, 0, 0], [2, 0, 0], [1000, 0, 0]]
+    table = pd.DataFrame({"size": [1, 2, 9, None, 1000, None], "hue": ["red", "blue", "blue", None, "new", "new"]})
+    dataset = open_table({"path": table.assign(y=[0, 1] * 3)})
+    encoder = Encoder.fit(dataset, np.arange(4))
+    assert encoder.names == ["size", "size is missing", "hue=blue", "hue=red", "hue=(missing)"]
+    expected = [[9, 0, 1, 0, 0], [2, 1, 0, 0, 1], [1000, 0, 0, 0, 0], [2, 1, 0, 0, 0]]
+    assert encoder.transform(dataset.X)[2:].tolist() == expected
 
 
 def test_a_split_partitions_the_rows_and_ignores_the_noise():

@@ -122,12 +122,12 @@ def _diagonal_map(X: Array, shares: Array) -> Array:
 
 def usable_rows(X: Array, y: Array, has_classes: bool, weights: Array | None) -> Array | slice:
     """The rows of weight above 0, in an order that depends on their values alone unless the table is long."""
-    rows: Array | slice = slice(None)
-    if len(y) <= LONG_ROWS:
-        keys = X if has_classes else np.column_stack([X, y])
-        rows = canonical_order(keys, y if has_classes else np.zeros(len(y), dtype=np.int64)).rows
-    if weights is not None and not weights.all():
-        rows = np.arange(len(y))[rows][weights[rows] > 0]
+    rows: Array | slice = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    kept = y[rows]
+    if len(kept) <= LONG_ROWS:
+        keys = X[rows] if has_classes else np.column_stack([X[rows], kept])
+        order = canonical_order(keys, kept if has_classes else np.zeros(len(kept), dtype=np.int64)).rows
+        rows = np.arange(len(y))[rows][order]
     if np.ptp(y[rows]) == 0:
         raise ValueError("the rows of weight above 0 have only one class or value")
     return rows
