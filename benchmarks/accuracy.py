@@ -44,7 +44,7 @@ def classifiers() -> None:
             }
             fits = {title: _fitted(model, *train) for title, model in models.items()}
             metrics = {
-                "AutoMetric": fits["MetricClassifier"][0].metric_,
+                "AutoMetric": robml.AutoMetric().fit(*train),
                 "Euclidean": None,
                 "scikit-learn NCA": NeighborhoodComponentsAnalysis(None if p < n else n - 1, random_state=0).fit(
                     *train
@@ -99,18 +99,15 @@ def regressors() -> None:
 
 
 def noise() -> None:
-    """3-NN error in percent over 20 splits with 500 noise columns, against SparseMetric's"""
+    """error in percent over 20 splits with 500 noise columns: the default model, against 3-NN on SparseMetric"""
+    errors = defaultdict(list)
     for name in DATASETS:
         dataset = open_table({"path": name})
-        draws = [draw_parts(dataset, Draw(split=split, noise_dim=500, kind="wishart")) for split in range(20)]
-        auto, sparse = (
-            100
-            * np.mean([knn_error(learner.fit(*parts.train).components_, parts.train, parts.test) for parts in draws])
-            for learner in (robml.AutoMetric(), robml.SparseMetric())
-        )
-        reached(
-            f"{name}: AutoMetric {auto:.1f}, SparseMetric {sparse:.1f}; points lost",
-            round(auto - sparse, 2),
-            1.5,
-            higher=False,
-        )
+        for split in range(20):
+            parts = draw_parts(dataset, Draw(split=split, noise_dim=500, kind="wishart"))
+            sparse = robml.SparseMetric().fit(*parts.train)
+            errors["SparseMetric"].append(100 * knn_error(sparse.components_, parts.train, parts.test))
+            for title, metric in (("EvidenceMetric", robml.EvidenceMetric()), ("default", None)):
+                errors[title].append(100 * (1 - robml.MetricClassifier(metric).fit(*parts.train).score(*parts.test)))
+        print(name, {title: round(float(np.mean(values[-20:])), 1) for title, values in errors.items()}, flush=True)
+    reached("the default's mean", np.mean(errors["default"]), np.mean(errors["SparseMetric"]), higher=False)

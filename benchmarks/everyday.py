@@ -3,11 +3,13 @@
 `--data` names a folder that holds everyday/tables.csv, which gives each table's file, task, label and source.
 """
 
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from sklearn.metrics import log_loss
 
 import robml
 from benchmarks import suite
-from benchmarks.tools import paired, reached
+from benchmarks.tools import geometric_mean, paired, reached, timed, verdict
 from robml.numerics import Array
 
 LONG = ("lending_club", "taxi", "hotel_rates", "diamonds", "check_times", "adult", "flights")
@@ -121,7 +123,7 @@ def _compare(length: str, mean_loss: float, worst_loss: float, mean_time: float)
     losses = found[list(methods)].div(found["CatBoost"], axis=0)
     times = found[[f"{title} s" for title in methods]].div(found["CatBoost s"], axis=0)
     ratios = pd.concat([losses, times], axis=1).drop(columns=["CatBoost", "CatBoost s"])
-    means = ratios.apply(lambda column: np.exp(np.log(column).mean()))
+    means = ratios.apply(geometric_mean)
     print("over CatBoost's:", pd.concat([ratios, means.to_frame("geometric mean").T]).round(3).to_string(), sep="\n")
     for peer in ("CatBoost", "LightGBM"):
         print("loss", paired(peer, np.log(found["robml"]), np.log(found[peer]), higher=False))
@@ -139,3 +141,35 @@ def short() -> None:
 def long() -> None:
     """the same on 7 tables of 7,000 to 38,000 training rows"""
     _compare("long", 1.0, 1.05, 0.33)
+
+
+def threads() -> None:
+    """wall seconds of robml.fit on the long tables, on one thread and on two"""
+    robml.fit("wine")
+    ratios = []
+    is_same = True
+    for case in cases("long"):
+        fits = []
+        for count in "12":
+            with mock.patch.dict(os.environ, ROBML_NUM_THREADS=count):
+                fits.append(timed(with_robml, case))
+        print(f"{case.name}: {fits[0][0]:.1f} and {fits[1][0]:.1f}", flush=True)
+        ratios.append(fits[0][0] / fits[1][0])
+        is_same &= np.array_equal(fits[0][1], fits[1][1])
+    if ratios:
+        verdict("two threads against one", geometric_mean(ratios), 1.6, is_same)
+
+
+def adult() -> None:
+    """the size of Adult's model, and the time of 100 rows' reasons"""
+    for case in cases("long"):
+        if case.name != "adult":
+            continue
+        path = case.train.with_name("model.robml")
+        for neighbors in (True, False):
+            seconds, model = timed(robml.fit, case.train, label=case.label, test=case.test, neighbors=neighbors)
+            model.save(path)
+            print(f"neighbors={neighbors}: {path.stat().st_size / 1e6:.1f} MB, error {model.scores['error']:.4f}")
+        reached("megabytes without the rows", path.stat().st_size / 1e6, 5, higher=False)
+        explaining = timed(model.reasons, pd.read_csv(case.test, nrows=100))[0]
+        verdict(f"reasons {explaining:.1f} s, against {seconds:.1f} s for the fit", seconds / explaining, 1)

@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
@@ -141,30 +140,6 @@ def threads() -> None:
     del os.environ["ROBML_NUM_THREADS"]
     same = np.array_equal(fits[0][1].components_, fits[1][1].components_)
     verdict(f"{fits[0][0]:.1f} s and {fits[1][0]:.1f} s", fits[0][0] / fits[1][0], 1.6, same)
-
-
-def _command(*arguments: object) -> tuple[float, float]:
-    """Seconds and peak megabytes. The child reports its own, as its parent's memory would count otherwise."""
-    script = (
-        "import atexit, re, sys; from robml.cli import app; "
-        "atexit.register(lambda: print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])); app()"
-    )
-    started = time.perf_counter()
-    output = subprocess.run(
-        [sys.executable, "-c", script, *map(str, arguments)], check=True, capture_output=True, text=True
-    )
-    return time.perf_counter() - started, float(output.stdout.split()[-1]) / 1000
-
-
-def parquet() -> None:
-    """robml fit and predict on a Parquet file of 1,000,000 × 100, with 10 classes"""
-    with tempfile.TemporaryDirectory() as name:
-        table, model, out = (Path(name, file) for file in ("rows.parquet", "model.robml", "out.csv"))
-        X, y = many_classes(1_000_000, n_classes=10)
-        pd.DataFrame(X).add_prefix("x").assign(label=y).to_parquet(table)
-        for arguments in (("fit", table, "--out", model), ("predict", model, table, "--out", out)):
-            seconds, megabytes = _command(*arguments)
-            reached(f"{arguments[0]}: {seconds:.0f} s; megabytes", megabytes, 4000, higher=False)
 
 
 PIPELINE = """

@@ -97,12 +97,12 @@ def verdict(what: str, ratio: float, target: float, counts: bool = True) -> None
     print(f"{what}: {ratio:.3g}×, target {target:g}×: {outcome}", flush=True)
 
 
-RELEASE = "6d107bb"
+RELEASE = "7aee707"  # version 0.1.0
 
 
 @cache
 def release_folder() -> Path:
-    """The first release's source, from this clone's history."""
+    """That release's source, from this clone's history."""
     folder = Path(tempfile.mkdtemp(prefix="robml-release-"))
     atexit.register(shutil.rmtree, folder)
     archive = subprocess.check_output(
@@ -112,13 +112,29 @@ def release_folder() -> Path:
     return folder
 
 
-def in_both_releases(script: str) -> tuple[Any, Any]:
-    """The JSON that a script prints, under today's code and under the first release's."""
+def in_both_releases(script: str, *arguments: object) -> tuple[Any, Any]:
+    """The JSON that a script prints last, under today's code and under the release's."""
     outputs = [
-        subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], cwd=root)
+        subprocess.check_output([sys.executable, "-W", "ignore", "-c", script, *map(str, arguments)], cwd=root)
         for root in (Path(__file__).parent.parent, release_folder())
     ]
-    return json.loads(outputs[0]), json.loads(outputs[1])
+    return json.loads(outputs[0].splitlines()[-1]), json.loads(outputs[1].splitlines()[-1])
+
+
+def command(*arguments: object, root: Path | None = None) -> tuple[float, float]:
+    """The seconds and peak megabytes of `robml`. It reports its own, as its parent's memory would count otherwise."""
+    script = (
+        "import atexit, re, sys; from robml.cli import app; "
+        "atexit.register(lambda: print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])); app()"
+    )
+    line = [sys.executable, "-c", script, *map(str, arguments)]
+    started = time.perf_counter()
+    output = subprocess.run(line, check=True, capture_output=True, text=True, cwd=root)
+    return time.perf_counter() - started, float(output.stdout.split()[-1]) / 1000
+
+
+def geometric_mean(values: Any) -> float:
+    return float(np.exp(np.mean(np.log(values))))
 
 
 def reached(what: str, value: float, target: float, higher: bool = True) -> None:

@@ -56,6 +56,8 @@ _KEYS = {
     **{kind: {"arrays"} for kind in ("npz", "MATLAB")},
 }
 CHUNK_CELLS = 1 << 19
+# A few words in another alphabet can pass for this encoding.
+WESTERN = "it is not Unicode, and is read as Western European; if names look garbled, set `encoding`, such as cp1251"
 
 
 class UnusedKey(InputError):
@@ -106,6 +108,8 @@ def _read_file(path: Path, request: Request, stack: ExitStack) -> Iterator[RawTa
         text = open_text(path, options.encoding, stack, limited=not request.keep_rows)
         for table in _read_text(text, request):
             table.layout.encoding = text.encoding
+            if text.encoding == "cp1252" and not options.encoding and WESTERN not in table.notes:
+                table.notes.append(WESTERN)
             yield table
         return
     _refuse_unused(options, kind)

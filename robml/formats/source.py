@@ -26,7 +26,7 @@ FLOATS_PER_STRING = 12
 FLOATS_PER_ROW = 40
 CHUNK = 1 << 20
 # The likeliest first. Among more encodings than these, short Western files are taken for Central European ones.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
 _NOT_TABLES = (".txt", ".md", ".names", ".pdf", ".html", ".doc", ".docx", ".info", ".png", ".jpg", "")
 NumberedLine = tuple[int, str]
 

@@ -175,3 +175,8 @@ def test_another_encoding_names_the_key(tmp_path):
     with pytest.raises(robml.InputError, match="encoding"):
         robml.read_table(tmp_path / "t.csv")
     assert set(robml.read_table(tmp_path / "t.csv", encoding="cp1251").y) == {"дуб", "ясень"}
+
+
+def test_a_guess_at_the_encoding_is_said(tmp_path):
+    (tmp_path / "t.csv").write_text("size,tree\n" + "1.5,chêne\n2.5,frêne\n" * 10, encoding="cp1252")
+    assert "set `encoding`" in invoke("inspect", tmp_path / "t.csv").output
