@@ -193,7 +193,9 @@ def certificate_lines(assessment: Assessment) -> list[str]:
         lines.append(f"  it stands on {row.note}" + f", whose mean error is {row.empirical:.3f}" * (what == _OF_GROUPS))
     if what == _OF_GROUPS and (error := assessment.scores.get("error")) and error.value > row.value:
         lines.append("  the error over all rows is above it: large groups are harder, and it is no limit on rows")
-    if row.status == "vacuous":
+    if row.status == "vacuous" and assessment.decision is not None and assessment.decision.rule:
+        lines.append("  a constant answer may err less, as the threshold below does not aim at the fewest errors")
+    elif row.status == "vacuous":
         can_tighten = not row.empirical >= row.baseline
         advice = f"More held-out {units} would tighten it" if can_tighten else "The model itself does no better"
         lines.append(f"  that is vacuous: no better than a constant answer. {advice}")
@@ -218,9 +220,8 @@ def class_lines(assessment: Assessment) -> list[str]:
         name = classes[decision.positive]
         rates = {"recall": recall(assessment, decision.positive), "precision": precision(assessment, decision.positive)}
         for title, rate in rates.items():
-            # The rate that chose the threshold has its own limit, which pays for no candidates.
-            least = max(rate.least, decision.target * (title == decision.rule))
-            lines += [f"  {title} of {name!r}: {worded(rate._replace(least=least))}"] * (rate.n_rows > 0)
+            if rate.n_rows:
+                lines.append(f"  {title} of {name!r}: {worded(rate)}")
         return lines if decision.rule else [f"the positive class ({kind}):", *lines]
     sizes = np.bincount(assessment.held_out.labels, minlength=len(classes))
     present = np.flatnonzero(sizes)

@@ -152,19 +152,24 @@ class Rate(NamedTuple):
     least: float
 
 
-def _rate(assessment: Assessment, counted: Array) -> Rate:
+def _rate(assessment: Assessment, name: str, code: int, counted: Array) -> Rate:
     held = held_out_of(assessment, "rates")
     wrong = held.predictions != held.labels
     weights = counted if held.groups is None else counted / np.bincount(held.groups)[held.groups]
     value = float(np.average(~wrong, weights=weights)) if counted.any() else math.nan
-    return Rate(int(counted.sum()), value, 1 - ratio_limit(wrong, counted, held.groups, assessment.decided_delta))
+    least = 1 - ratio_limit(wrong, counted, held.groups, assessment.decided_delta)
+    decision = assessment.decision
+    if decision is not None and (decision.rule, decision.positive) == (name, code) and counted.any():
+        # The rate that chose the threshold has its own limit, which pays for no candidates.
+        least = max(least, decision.target)
+    return Rate(int(counted.sum()), value, least)
 
 
 def recall(assessment: Assessment, code: int) -> Rate:
     """The share of a class's rows that are predicted as that class."""
-    return _rate(assessment, held_out_of(assessment, "rates").labels == code)
+    return _rate(assessment, "recall", code, held_out_of(assessment, "rates").labels == code)
 
 
 def precision(assessment: Assessment, code: int) -> Rate:
     """The share of the rows that are predicted as a class which are of it."""
-    return _rate(assessment, held_out_of(assessment, "rates").predictions == code)
+    return _rate(assessment, "precision", code, held_out_of(assessment, "rates").predictions == code)
