@@ -12,12 +12,14 @@ from robml.learners.losses.base import Loss
 from robml.learners.losses.soft_neighbors import SoftNeighborLoss, SoftRegressionLoss
 from robml.learners.offer import Offer
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.diagonal import NARROW, drop_weak_columns, minimize_diagonal
+from robml.learners.solvers.diagonal import drop_weak_columns, minimize_diagonal
 from robml.learners.solvers.factored import factored_objective
 from robml.learners.solvers.relevance import ExtendedBIC
 from robml.learners.solvers.solution import Outcome, Solution
 from robml.numerics import Array
 
+ROUGHNESS = 10.0
+SCREENING = 100.0
 SEARCH_ROWS = 1000
 MAX_ANCHORS = 4000
 
@@ -178,23 +180,25 @@ class SparseMetric(MetricLearner):
         p = X.shape[1]
         ramp = [costs / 10, costs / 3, costs]
         starts = [(1 / p, [costs]), (1 / math.sqrt(p), ramp), (3 / math.sqrt(p), ramp)]
-        fits = [self._follow(loss, X, path, np.full(p, weight)) for weight, path in starts]
+        # The starts only compete, so they can afford single precision and a looser tolerance.
+        rough = X.astype(np.float32)
+        fits = [self._follow(loss, rough, path, np.full(p, weight), ROUGHNESS) for weight, path in starts]
         # A start that ends with no column at all has learned nothing, however cheaply.
         fits = [fit for fit in fits if fit.point.any()] or fits
         totals = np.array([fit.objective + charge(np.flatnonzero(fit.point)) for fit in fits])
         # Starts that reach one optimum differ by rounding, which must not choose between them.
         best = fits[int(np.argmax(totals <= totals.min() + 100 * self.tol))]
+        polished = self._follow(loss, X, [costs], best.point)
+        best = replace(polished, n_iter=best.n_iter + polished.n_iter)
         return drop_weak_columns(loss, X, costs, best, charge, int(self.max_iter), self.tol)
 
-    def _follow(self, loss: Loss, X: Array, path: list[Array], w: Array) -> Solution:
-        # The early stages only screen columns for the last, so a wide table can afford single precision.
+    def _follow(self, loss: Loss, X: Array, path: list[Array], w: Array, roughness: float = 1.0) -> Solution:
         n_iter = 0
-        rough = X.astype(np.float32) if len(path) > 1 and X.shape[1] > NARROW else X
         for costs in path:
-            rows, tol = (X, self.tol) if costs is path[-1] else (rough, 30 * self.tol)
-            found = minimize_diagonal(
-                loss, rows, costs, w, int(self.max_iter) - n_iter, tol, thorough=costs is path[-1]
-            )
+            # The early stages only screen columns for the last.
+            is_last = costs is path[-1]
+            tol = self.tol * (roughness if is_last else SCREENING)
+            found = minimize_diagonal(loss, X, costs, w, int(self.max_iter) - n_iter, tol, thorough=is_last)
             w = found.point
             n_iter = n_iter + found.n_iter
         return replace(found, n_iter=n_iter)

@@ -67,4 +67,9 @@ def rows_in_words(power: float) -> str:
         return "" if math.isnan(power) else "never"
     if power < 6:
         return f"{float(f'{10**power:.2g}'):,.0f} rows"
-    return "10" + str(math.ceil(power)).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")) + " rows"
+    return f"{power_of_ten(math.ceil(power))} rows"
+
+
+def power_of_ten(power: int) -> str:
+    """In plain text, as matplotlib's formulas are slow to draw."""
+    return "10" + str(power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))

@@ -115,13 +115,14 @@ def complexity(results: Results) -> Figure:
     legend = Legend()
     for axes, name in zip(grid, results.data, strict=True):
         trials = results.trials[(results.trials["dataset"] == name) & (results.trials["complexity"] > 0)]
-        label = r"complexity $d = \|M\|_F^2$ at $\sigma_{\max} = 1$"
+        label = "complexity d"
         draw_methods(axes, averages(trials, "complexity", "median"), results, styles, legend, label)
         axes.set_title(for_figure(name))
         if len(trials) and len(results.dims) > 1:
             log_y(axes)
     caption = (
-        "d counts how many directions the metric uses, not whether they are the right ones: a few directions of noise "
+        "d is the squared Frobenius norm of M, scaled to a largest eigenvalue of 1. "
+        "It counts how many directions the metric uses, not whether they are the right ones: a few directions of noise "
         "have a small d and a large error. It is in the raw columns' units, as the bounds are, so a standardised fit's "
         f"d is mostly that of its narrowest columns. Medians over the splits.{noise_setting(results)}"
     )

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from robml.report.answer import error_certificates
 from robml.report.figures.curves import GUESSING, Legend, Styles, averages, draw_methods, noise_setting
-from robml.report.figures.style import BLUE, GREEN, ORANGE, RED, finish, line_styles, panels
-from robml.report.names import PAPERS, bound_title
+from robml.report.figures.style import finish, line_styles, panels
+from robml.report.names import PAPERS, bound_title, power_of_ten
 from robml.report.results import Results
 from robml.report.summaries import summary
 from robml.text import for_figure
@@ -22,7 +22,13 @@ PANELS = {
     "ITML, raw columns": (("itml",), False),
     "ITML, standardised columns": (("itml",), True),
 }
-THEOREMS = {"dimension": ("o", RED), "srm": ("s", ORANGE), "srm_empirical": ("^", GREEN), "robustness": ("D", BLUE)}
+# In colours and marks that no method has.
+THEOREMS = {
+    "dimension": ("P", "#882255"),
+    "srm": ("X", "#999933"),
+    "srm_empirical": ("*", "#44aa99"),
+    "robustness": ("h", "#663300"),
+}
 BOUNDED = ("lmnn_frobenius_standardized", "lmnn_frobenius", "lmnn")  # the first that is there has its bounds drawn
 
 
@@ -73,14 +79,14 @@ def _theorems(axes: Axes, rows: pd.DataFrame, column: str, legend: Legend) -> No
     """Medians of a column of logarithms. They span so much that the axis is logarithmic in them too."""
     for name, (marker, color) in THEOREMS.items():
         powers = rows[rows["bound"] == name].groupby("noise_dim")[column].median()
-        style: dict[str, Any] = {"marker": marker, "color": color, "linestyle": ":", "markerfacecolor": "white"}
+        style: dict[str, Any] = {"marker": marker, "color": color, "linestyle": ":", "markersize": 5}
         if np.isfinite(powers).any():
             (legend[bound_title(name)],) = axes.plot(powers.index, powers.where(np.isfinite(powers)), **style)
     axes.set_yscale("symlog", linthresh=4, linscale=1)
     high = max(axes.get_ylim()[1], 3)
     ticks = [tick for tick in (0, 1, 2, 3, 4, 6, 10, 30, 100, 300, 1000, 3000, 10_000) if tick <= 1.3 * high]
     ticks = ticks if high < 20 else [tick for tick in ticks if tick not in (1, 3, 6)]
-    axes.set_yticks(ticks, [f"$10^{{{tick}}}$" for tick in ticks])
+    axes.set_yticks(ticks, [power_of_ten(tick) for tick in ticks])
     axes.set_yticks([], minor=True)
     axes.set(xlabel="noise columns", ylim=(min(axes.get_ylim()[0], -0.5), 1.2 * high))
 

@@ -1,6 +1,7 @@
 """The look of all figures, and how they are saved."""
 
 import math
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from robml.errors import FontWarning
 from robml.ownership import MARK, refuse_foreign, replacing
+from robml.report.names import power_of_ten
 from robml.text import for_figure
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers and dashes keep lines apart in grey.
@@ -39,6 +41,7 @@ _PAPER: dict[str, dict[str, Any]] = {
     "sparse": {"color": GREEN, "linestyle": "-", "marker": "D"},
 }
 COLORS = [BLUE, RED, PINK, "#222222", ORANGE, SKY, GREEN, GREY]
+CAPTION_LETTERS = 16  # in an inch
 MARKERS = "vP*hp<>"
 DASHES = ("-", "-.", "--", (0, (4, 1, 1, 1, 1, 1)))
 _SETTINGS = {
@@ -119,7 +122,9 @@ def log_y(axes: Axes) -> None:
     if high / low < 150:
         axes.yaxis.set_major_locator(MaxNLocator(5) if high / low < 5 else LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter("")
+    else:
+        axes.yaxis.set_major_formatter(lambda value, _: power_of_ten(round(math.log10(value))))
+    axes.yaxis.set_minor_formatter("")
 
 
 def _add_legend(figure: Figure, legend: dict[str, Any]) -> None:
@@ -141,7 +146,9 @@ def _add_legend(figure: Figure, legend: dict[str, Any]) -> None:
 def finish(figure: Figure, caption: str, legend: dict[str, Any] | None = None) -> Figure:
     if legend:
         _add_legend(figure, legend)
-    figure.supxlabel(caption, fontsize=8, color="#444444", wrap=True)
+    # matplotlib's own wrapping measures every word at every draw.
+    lines = textwrap.fill(caption, int(CAPTION_LETTERS * figure.get_figwidth()))
+    figure.supxlabel(lines, fontsize=8, color="#444444")
     return figure
 
 
