@@ -40,6 +40,7 @@ figures: $(VENV)/.installed
 
 results: $(VENV)/.installed
 	for name in $(CONFIGS); do $(BIN)/robml run configs/$$name.yaml || exit 1; done
+	gzip -9nf results/*/bounds.csv
 	$(MAKE) figures
 
 # BENCH="lmnn itml" runs only those. DATA="a b" names folders of tables; see `python -m benchmarks --help`.

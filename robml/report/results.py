@@ -48,6 +48,8 @@ class Results:
     def table(self, name: str, columns: list[str] | None = None, optional: Sequence[str] = ()) -> pd.DataFrame:
         """The `optional` columns are empty where an older folder lacks them."""
         path = self.folder / f"{name}.csv"
+        if not path.exists() and path.with_suffix(".csv.gz").exists():
+            path = path.with_suffix(".csv.gz")
         try:
             header = list(pd.read_csv(path, nrows=0).columns)
             columns = columns and [*columns, *(name for name in optional if name in header)]
@@ -59,7 +61,7 @@ class Results:
             table = pd.read_csv(
                 path, usecols=columns, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blanks
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, EOFError) as error:
             raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
         for name in text:
             guarded = {cell: bare for cell in table[name].unique() if (bare := from_spreadsheet(str(cell))) != cell}

@@ -1,6 +1,7 @@
 """Fitting a metric with its head. The default is a process on binned columns, and rotations where they help."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ LEAST_ROWS = 20
 MAX_CLASSES = 100
 MAX_COLUMNS = 20_000
 WORTH_TRYING = 0.02  # the gain in the trial from which the rotations are fitted
+MANY_CLASSES = 6
 EVEN_PRIOR = 1.0  # the shares' prior is Beta(1 + this, 1 + this)
 LEAST_SHARE = 0.1
 MAX_COPIED_ENTRIES = 20_000_000
@@ -102,10 +104,7 @@ def _fit_default(training: Training, build: Callable[[], Any]) -> Learnt:
     usable = training.take(rows)
     log.info("fitting the evidence metric")
     process = learn(usable, seed)
-    # The rotations take no weights; and a process that overfits would look too good in the trial.
-    if training.info.weights is None and (
-        overfits(process, usable) or gain_from_rotating(process, usable) > WORTH_TRYING
-    ):
+    if _may_gain_from_rotations(process, usable):
         learnt = _fit_both(process, usable, build, seed)
         if learnt.inner is None:
             return learnt
@@ -115,8 +114,18 @@ def _fit_default(training: Training, build: Callable[[], Any]) -> Learnt:
     )
 
 
+def _may_gain_from_rotations(process: Process, training: Training) -> bool:
+    if training.info.weights is not None:
+        return False  # they take no weights
+    # The trial cannot judge a process that overfits, nor many classes from its few rows.
+    if overfits(process, training) or training.n_classes >= MANY_CLASSES:
+        return True
+    return gain_from_rotating(process, training) > WORTH_TRYING
+
+
 def _fit_both(process: Process, training: Training, build: Callable[[], Any], seed: int) -> Learnt:
-    problem = _problem(training, build)
+    # The process has the columns as they stand, so the other member need not.
+    problem = replace(_problem(training, build), may_widen=False)
     rotated = fit_head("auto", problem)
     if not problem.inner:
         return Learnt(problem.metric, rotated)

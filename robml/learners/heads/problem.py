@@ -93,6 +93,7 @@ class HeadProblem(Training):
     build: Callable[[], Any]  # another such metric, not yet fitted
     k: int | None = None  # of a k-NN head, if it is stated
     given_folds: list[Fold] | None = None
+    may_widen: bool = True  # whether the standardised columns may stand beside the learnt space
     inner: list[Inner] = field(default_factory=list)  # gains the chosen head's answers on the folds
 
     @cached_property

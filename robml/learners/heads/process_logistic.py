@@ -21,7 +21,7 @@ from robml.numerics.row_info import RowInfo
 from robml.numerics.threads import map_in_order
 from robml.predictors.process import CHUNK_ROWS, ProcessHead, as_left, as_right, matern
 
-CENTERS = 1000
+CENTERS = 1500
 MAX_ENTRIES = 80_000_000  # of the rows' features
 PRECONDITIONER_ROWS = 3000
 PRIOR = 0.5

@@ -47,7 +47,7 @@ def _fit_auto(problem: HeadProblem) -> Head:
     if problem.n_classes > MAX_AUTO_KERNEL_CLASSES or problem.embed.similarity:
         return fit_knn(problem)
     contenders = [_kernel_contender(problem, problem.points)]
-    if problem.folds and _can_widen(problem):
+    if problem.may_widen and problem.folds and _can_widen(problem):
         wide = _widening(problem, problem.embed)(problem.X)
         contenders.append(_kernel_contender(problem, wide)._replace(is_wide=True))
     # On a short table the kernel head is nearly always the better, and so few rows cannot tell when it is not.

@@ -11,12 +11,13 @@ from robml.numerics import Array
 from robml.numerics.row_info import RowInfo
 from robml.numerics.threads import map_in_order
 
-STEPS = 80
+STEPS = 90
 RATE = 0.12
 MOMENTS = (0.8, 0.98)
 AVERAGED = 0.3  # the share of the last steps whose mean is the answer
 BLOCK_ROWS = 288
 BLOCKS_PER_STEP = 2
+ONE_BLOCK_ROWS = 1000  # on so few rows one block is a good share of them, and a second adds little
 # A block is so many random rows, each with its nearest others: a random block alone would show no fine structure.
 CLUSTERS = 16
 LOCAL_SHARE = 0.5
@@ -120,6 +121,9 @@ def _blocks(X: Array, w: Array | None, rng: np.random.Generator) -> Iterator[lis
     for nearest in np.split(near, REDRAW_EVERY):
         if n <= 1.3 * BLOCK_ROWS:
             yield [np.arange(n)]
+            continue
+        if n <= ONE_BLOCK_ROWS:
+            yield [np.sort(rng.choice(n, BLOCK_ROWS, replace=False))]
             continue
         size = min(BLOCK_ROWS - near.shape[1], n // BLOCKS_PER_STEP)
         others = rng.choice(n, (BLOCKS_PER_STEP, size), replace=False)
