@@ -18,6 +18,7 @@ from robml.model.model import Model
 from robml.model.pairs import Columns
 from robml.model.scorecard import Scorecard
 from robml.numerics import Array
+from robml.numerics.copies import row_hashes
 
 CHECKED_ROWS = 200
 EXTRA_COLUMNS = r"set|lower|upper|sure|reason_\d+"
@@ -52,7 +53,7 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
     promises = _promises(model, extras)
     card = Scorecard(model.assessment, model.schema)
     totals: dict[str, float] = dict.fromkeys(promises, 0.0)
-    first_rows: list[Array] = []
+    were_seen: list[bool] = []
 
     def parts() -> Iterator[Columns]:
         for chunk in model.chunks(options, written.findings):
@@ -76,8 +77,8 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
                 columns |= _spelt_reasons(model, chunk, model._reasons(answered), extras.reasons)
             yield with_ids(chunk, columns)
             card.add(chunk, answered.predictions, answered.probabilities)
-            if card and not first_rows:
-                first_rows.append(chunk.X[:CHECKED_ROWS])
+            if card and not were_seen:
+                were_seen.append(_are_training_rows(model, chunk))
             if (head := model.predictor.head.searched()) is not None:
                 note_recall(model, head, chunk.X, head.k, written)
 
@@ -92,7 +93,7 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
         written.lines.append(f"reasons: each is a column, its value, and how far it moves {what} from its mean")
     if card and not written.findings.label_error:
         written.lines += card.lines()
-        if _are_training_rows(model, first_rows[0]):
+        if were_seen[0]:
             written.lines.append("  most of these rows equal training rows; if the model saw them, that is too good")
     return written
 
@@ -120,10 +121,18 @@ def _spelt_reasons(model: Model, chunk: Chunk, effects: Array, count: int) -> Co
     return columns
 
 
-def _are_training_rows(model: Model, X: Array) -> bool:
+def _are_training_rows(model: Model, chunk: Chunk) -> bool:
+    """Whether most of the first rows are. Without the training cells, only a metric on all columns can tell."""
+    if model.training_cells is not None and chunk.cells is not None:
+        with np.errstate(over="ignore"):
+            cells = chunk.cells[:CHECKED_ROWS].astype(model.training_cells.dtype)
+        return bool(np.isin(row_hashes(cells), row_hashes(model.training_cells)).mean() > 0.5)
     reference = model.predictor.reference
-    if reference is None or reference.similarity or model.predictor.embed is None or not len(reference.y):
+    embed = model.predictor.embed
+    if reference is None or reference.similarity or embed is None or not len(reference.y):
         return False
-    points = model.predictor.embed(X)
+    if not embed.L.any(axis=0).all():
+        return False
+    points = embed(chunk.X[:CHECKED_ROWS])
     distances = reference.neighbors.index.nearest(points, 1)[1].ravel()
     return bool(np.mean(distances <= 1e-9 * np.linalg.norm(points, axis=1)) > 0.5)

@@ -171,3 +171,10 @@ def test_a_head_on_over_fifty_thousand_rows_is_calibrated():
     chances = 1 / (1 + np.exp(-2 * X[:, 0]))
     fit = robml.MetricClassifier().fit(X, rng.random(len(X)) < chances)
     assert np.abs(fit.predict_proba(X[:2000])[:, 1] - chances[:2000]).mean() < 0.02
+
+
+@pytest.mark.parametrize("metric", [None, robml.LMNN()], ids=["default", "lmnn"])
+def test_a_class_that_lies_in_one_group_flattens_no_probability(metric):
+    X, y = blobs(120, apart=8)
+    groups = np.where(y == 2, -1, np.arange(120) // 12)
+    assert robml.MetricClassifier(metric).fit(X, y, groups=groups).predict_proba(X).max(axis=1).mean() > 0.9

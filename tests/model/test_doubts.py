@@ -108,3 +108,14 @@ def test_prices_on_a_long_table_are_no_classes():
     table = pd.DataFrame({"area": rng.random(17_000), "price": 100 * rng.lognormal(7.5, 0.5, 17_000).astype(int)})
     with pytest.raises(robml.InputError, match="regression"):
         robml.fit(table)
+
+
+def test_rows_that_are_equal_only_in_the_learnt_space_are_no_copies(tmp_path):
+    for name, seed in (("a.csv", 0), ("b.csv", 1)):
+        y = np.arange(100) % 2
+        table = pd.DataFrame({"switch": y, "noise": np.random.default_rng(seed).random(100), "y": y})
+        table.to_csv(tmp_path / name, index=False)
+    robml.fit(tmp_path / "a.csv", method="sparse").save(tmp_path / "model.robml")
+    for name, is_seen in (("a.csv", True), ("b.csv", False)):
+        output = invoke("predict", tmp_path / "model.robml", tmp_path / name, "--out", tmp_path / "p.csv").output
+        assert ("equal training rows" in output) == is_seen

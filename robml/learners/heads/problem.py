@@ -82,7 +82,12 @@ class Training:
         n_folds = N_FOLDS if n <= long_rows else min(max(LONG_FOLDS, n // MAX_JUDGED_ROWS), MAX_FOLDS)
         splits = inner_folds(by_first_appearance(self.strata), self.info, n_folds, np.random.default_rng(0))
         splits = splits if n <= long_rows else splits[-1:]
-        return [(train, held[:: 1 + len(held) // (MAX_JUDGED_ROWS + 1)]) for train, held in splits]
+        splits = [(train, self.judged(train, held)) for train, held in splits]
+        return [(train, held[:: 1 + len(held) // (MAX_JUDGED_ROWS + 1)]) for train, held in splits if len(held)]
+
+    def judged(self, train: Array, held: Array) -> Array:
+        """The held rows whose class the fold has seen. The others' errors would flatten every probability."""
+        return held[np.isin(self.strata[held], self.strata[train])]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +120,9 @@ class HeadProblem(Training):
     @cached_property
     def folds(self) -> list[Fold]:
         """Inner folds, each with a metric that has not seen its held rows, since its own rows look easy."""
-        return self.given_folds or offer_of(self.metric).folds or self._refitted_folds()
+        folds = self.given_folds or offer_of(self.metric).folds or self._refitted_folds()
+        folds = [fold._replace(held=self.judged(fold.train, fold.held)) for fold in folds]
+        return [fold for fold in folds if len(fold.held)]
 
     def _refitted_folds(self) -> list[Fold]:
         order = self.order
