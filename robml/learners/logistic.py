@@ -17,7 +17,7 @@ from robml.numerics import Array
 STRENGTH = 3.0
 START_DISTANCE = 4.0  # the mean length of an edge at the start
 SCALE_PRIOR = 0.02  # a slight pull of the identity's factor to its start, so that separable tuples have an optimum
-FIELD_STRENGTH = 0.5
+FIELD_STRENGTH = 0.05  # labelled records are nearly separable, and a weak ridge then gives the widest margin
 MAX_STEPS = 200
 TOLERANCE = 1e-3
 

@@ -25,7 +25,8 @@ FITTED_CELLS = 20_000
 FITTED_CHARACTERS = 5_000_000
 NGRAMS_PER_OUTPUT = 64
 BUCKETS = 1 << 20
-BATCH_CELLS = 5000
+BATCH_CELLS = 20_000
+BATCH_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,9 +116,14 @@ class FreeText(Kind):
 
     def _counts(self, cells: Any, n_buckets: int) -> Any:
         """1 + ln(count) of each hashed n-gram; or, where a few buckets hold them all, their sums with random signs."""
+        from scipy.sparse import csr_array
         from sklearn.feature_extraction.text import HashingVectorizer
 
-        counts = HashingVectorizer(
+        # No n-gram spans two words, so each distinct word is hashed once.
+        split = [cell.split() or [""] for cell in cells]
+        words = Text.of(list(itertools.chain.from_iterable(split)))
+        uses = csr_array((np.ones(len(words.codes), np.float32), words.codes, np.cumsum([0, *map(len, split)])))
+        of_words = HashingVectorizer(
             analyzer="char_wb",
             ngram_range=(self.shortest, self.longest),
             n_features=n_buckets,
@@ -125,7 +131,9 @@ class FreeText(Kind):
             alternate_sign=self.buckets is None,
             norm=None,
             dtype=np.float32,
-        ).transform(cells)
+        ).transform(words.levels)
+        counts = uses @ of_words
+        counts.sort_indices()
         if self.buckets is not None:
             counts.data = 1 + np.log(counts.data)
         return counts
@@ -137,12 +145,13 @@ class FreeText(Kind):
     def encode(self, values: Array) -> Array:
         text = Text.of(values)
         points = np.empty((len(text.levels), self.n_outputs), np.float32)
-        for start in range(0, len(points), BATCH_CELLS):
-            cells = text.levels[start : start + BATCH_CELLS]
+        step = min(BATCH_CELLS, BATCH_CHARACTERS * len(points) // (1 + sum(map(len, text.levels))) + 1)
+        for start in range(0, len(points), step):
+            cells = text.levels[start : start + step]
             if self.buckets is None:
-                points[start : start + BATCH_CELLS] = self._counts(cells, self.n_outputs).toarray()
+                points[start : start + step] = self._counts(cells, self.n_outputs).toarray()
             else:
-                points[start : start + BATCH_CELLS] = self._counts(cells, BUCKETS)[:, self.buckets] @ self._loadings
+                points[start : start + step] = self._counts(cells, BUCKETS)[:, self.buckets] @ self._loadings
         lengths = np.sqrt(np.sum(points**2, axis=1, keepdims=True))
         return (points / np.where(lengths > 0, lengths, 1))[text.codes]
 

@@ -16,7 +16,7 @@ from robml.learners.inputs.arguments import generator
 from robml.learners.inputs.sample import refuse_identical
 from robml.learners.offer import Fold
 from robml.learners.scalable import EXACT_ROWS
-from robml.learners.solvers.process import Process, usable_rows
+from robml.learners.solvers.process import LONG_ROWS, Process, usable_rows
 from robml.numerics import Array
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.heads import Head
@@ -27,6 +27,7 @@ LEAST_ROWS = 20
 MAX_CLASSES = 100
 MAX_COLUMNS = 20_000
 WORTH_TRYING = 0.02  # the gain in the trial from which the rotations are fitted
+WORTH_TRYING_IF_LONG = 0.1  # with more rows than the trial has, the process closes most of a small gap
 MANY_CLASSES = 6
 EVEN_PRIOR = 1.0  # the shares' prior is Beta(1 + this, 1 + this)
 LEAST_SHARE = 0.1
@@ -120,7 +121,9 @@ def _may_gain_from_rotations(process: Process, training: Training) -> bool:
     # The trial cannot judge a process that overfits, nor many classes from its few rows.
     if overfits(process, training) or training.n_classes >= MANY_CLASSES:
         return True
-    return gain_from_rotating(process, training) > WORTH_TRYING
+    return gain_from_rotating(process, training) > (
+        WORTH_TRYING_IF_LONG if len(training.y) > LONG_ROWS else WORTH_TRYING
+    )
 
 
 def _fit_both(process: Process, training: Training, build: Callable[[], Any], seed: int) -> Learnt:

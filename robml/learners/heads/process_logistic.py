@@ -13,7 +13,7 @@ from scipy.optimize import minimize_scalar
 
 from robml.learners.heads.process_regression import nystrom_factor
 from robml.learners.solvers import lbfgs
-from robml.learners.solvers.process import Process, with_unit_weights
+from robml.learners.solvers.process import LONG_ROWS, Process, with_unit_weights
 from robml.learners.solvers.solution import Outcome
 from robml.numerics import Array
 from robml.numerics.cholesky import inverse_factor, times_lower
@@ -22,6 +22,7 @@ from robml.numerics.threads import map_in_order
 from robml.predictors.process import CHUNK_ROWS, ProcessHead, as_left, as_right, matern
 
 CENTERS = 1500
+LONG_CENTERS = 1000  # each costs a pass over all rows, and the additive part does most of the work there
 MAX_ENTRIES = 80_000_000  # of the rows' features
 PRECONDITIONER_ROWS = 3000
 PRIOR = 0.5
@@ -41,7 +42,7 @@ def logistic_head(
 ) -> tuple[ProcessHead, Array]:
     """The head, before its temperature; and the logits of the folds' held rows, in order, each from its own fold."""
     classes, codes = np.unique(y, return_inverse=True)
-    n_centers = min(len(y), CENTERS)
+    n_centers = min(len(y), LONG_CENTERS if len(y) > LONG_ROWS else CENTERS)
     width = n_centers + len(process.additive.sources) + 1
     rows, weights = _thinned(codes, with_unit_weights(info).weights, max(MAX_ENTRIES // width, n_centers), rng)
     # A rare class needs centres of its own.

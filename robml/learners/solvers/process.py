@@ -18,6 +18,7 @@ from robml.predictors.bins import BinnedEmbedding, Bins
 from robml.predictors.process import Target
 
 BINS = 24
+LONG_BINS = 36
 LONG_ROWS = 5000
 LONG_EFFORT = 1.5
 POOL_ROWS = 20_000
@@ -80,7 +81,7 @@ def learn_process(
     if not has_classes:
         # A copied row would pass for a proof that there is no noise.
         rows = rows[np.sort(np.unique(row_hashes(np.column_stack([X[rows], y[rows]])), return_index=True)[1])]
-    bins, block_of = fit_bins(X, blocks, BINS)
+    bins, block_of = fit_bins(X, blocks, LONG_BINS if is_long else BINS)
     if not block_of.size:
         raise ValueError("nearly all rows of X are identical, so no metric can tell them apart")
     code = bins(X[rows], np.float32)
