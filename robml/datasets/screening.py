@@ -114,13 +114,9 @@ def _screen_categories(features: list[Feature], kept: Array, notices: Notices) -
     encoded = []
     for feature, keep in zip(features, kept, strict=True):
         levels = feature.levels or []
-        # Measurements with different units, and ranges.
-        if (
-            keep
-            and len(levels) > 10
-            and all(re.match(r"[<>~+-]? ?\.?\d", level) for level in levels)
-            and not "".join(levels).isdecimal()
-        ):
+        # Measurements with different units, and ranges. A column that was taken for an id needs the plainer signs.
+        start = r"[<>~+-]? ?\.?\d" if keep else r"[<>~+-]? ?[\d.,]+ "
+        if len(levels) > 10 and all(re.match(start, level) for level in levels) and not "".join(levels).isdecimal():
             notices.add_item(Code.NUMERIC_TEXT, [feature.name, levels[0][:60]])
         if levels and keep:
             note_near_twins(feature.name, levels, notices)

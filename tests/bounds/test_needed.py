@@ -13,16 +13,22 @@ BALL = {"center": np.zeros(3), "radius": 1.0}
 
 
 def test_the_rows_needed_bring_the_bound_to_its_baseline():
-    row = robml.certify(robml.LMNN().fit(X, y), X, y, bounds=["dimension"], **BALL).iloc[0]
+    apart = 0.3 * X + np.outer(1.4 * y - 0.7, [1, 0, 0])
+    row = robml.certify(robml.Euclidean(standardize=False).fit(apart, y), apart, y, bounds=["dimension"], **BALL).iloc[
+        0
+    ]
     assert row["status"] == "vacuous"
     again = robml.bounds.dimension(pairs=int(row["rows_needed"]) // 2, features=3, radius=1.0)
     assert row["empirical"] + again.gap == pytest.approx(row["baseline"], rel=0.01)
 
 
 def test_the_uniform_prior_shares_delta_among_the_columns():
-    sizes = {"pairs": 1000, "complexity": 4, "radius": 1.0}
-    uniform = robml.bounds.srm(**sizes, prior="uniform", features=50)
-    assert uniform.gap == pytest.approx(robml.bounds.complexity(**sizes, delta=0.05 / 50).gap)
+    wide = np.hstack([X, np.zeros((200, 47))])
+    fit = robml.Euclidean(standardize=False).fit(wide, y)
+    row = robml.certify(fit, wide, y, bounds=["srm"], prior="uniform", center=np.zeros(50), radius=1.0).iloc[0]
+    d = np.ceil(np.sum(fit.get_mahalanobis_matrix() ** 2) - 1e-9)
+    expected = robml.bounds.complexity(pairs=100, complexity=d, radius=1.0, delta=0.05 / 50)
+    assert row["value"] - row["empirical"] == pytest.approx(expected.gap)
 
 
 def test_sigma_max_can_be_an_equality():

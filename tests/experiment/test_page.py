@@ -142,7 +142,14 @@ def test_it_leads_with_the_answer_and_has_every_part(hostile):
         "constant answer scores 0.667",
     ):
         assert part in lead
-    for title in ("Scores", "Paired tests", "Bounds", "Kept columns", "Confusion matrices", "How the table was read"):
+    for title in (
+        "Scores",
+        "Paired tests",
+        "Every bound",
+        "Kept columns",
+        "Confusion matrices",
+        "How the table was read",
+    ):
         assert f">{title}</h2>" in page
     assert "noise column" not in page
 

@@ -136,5 +136,5 @@ def test_the_networks_structural_penalty_is_its_certificates_gap():
     X -= X.mean(axis=0)
     light, heavy = (robml.NetMetric(regularizer="srm", srm_weight=w, standardize=False).fit(X, y) for w in (1, 2))
     ball = {"center": np.zeros(4), "radius": np.linalg.norm(X, axis=1).max() * (1 + 1e-9)}
-    row = robml.certify(light, X, y, bounds=["two_layer"], **ball).iloc[0]
+    row = robml.certify(light, X, y, bounds=["two_layer"], slope=light.slope, **ball).iloc[0]
     assert heavy.objective_ - light.objective_ == pytest.approx(row["value"] - row["empirical"], rel=0.02)

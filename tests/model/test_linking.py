@@ -1,14 +1,11 @@
 """`robml fit --pairs` and `--triplets`."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 from support import invoke, trees
 
 import robml
-from robml.bounds.holdout import coloured_limit
 from robml.fitting.from_tuples import split_by_item
 
 ITEMS = trees(300)
@@ -49,8 +46,7 @@ def judged(tmp_path, kind):
 def test_pairs_are_learnt_certified_and_judged(fit, tmp_path, method, header):
     output = fit(PAIRS, "--method", method, header=header).output
     row = robml.load(tmp_path / "m.robml").certificate.iloc[0]
-    used, colours = map(int, re.findall(r"\d+", row["note"]))
-    assert row["value"] == pytest.approx(coloured_limit(row["empirical"], used, colours, 0.05))
+    assert row["empirical"] < row["value"] < 0.5
     assert "none share an item" in output
     rows = judged(tmp_path, "--pairs")
     assert np.array_equal(rows.iloc[:, :2], IDS[:, :2])

@@ -81,7 +81,10 @@ def test_the_command_spells_reasons_and_neighbours_differences(tmp_path, monkeyp
     assert pd.read_csv("p.csv").filter(like="reason_").shape == (1, 2)
     assert invoke_line("neighbors model.robml new.csv --out n.csv -k 1").exit_code == 0
     nearest = pd.read_csv("n.csv").iloc[0]
-    assert (nearest["neighbor"], nearest["differs"]) == (table["id"][0], f"colour ({table['colour'][0]}, not pink)")
+    assert (nearest["neighbor"], nearest["differs"]) == (
+        table["id"][0],
+        f"colour ({table['colour'][0]}, not a new category)",
+    )
 
 
 def test_without_neighbours_a_model_answers_alike_and_keeps_no_ids(tmp_path):

@@ -49,7 +49,7 @@ def test_init_writes_a_config_that_runs(tmp_path, arguments, name):
 def test_list_shows_everything():
     assert len(invoke("list").output.splitlines()) < 25
     output = invoke("list").output + invoke("list", "bounds").output
-    for name in (*ALGORITHMS, *BOUNDS, *bundled_configs(), "wishart_unit", "Eq. 9"):
+    for name in (*ALGORITHMS, *BOUNDS, *bundled_configs(), "wishart_unit", "Eq. 5"):
         assert name in output
 
 
