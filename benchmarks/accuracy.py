@@ -110,4 +110,5 @@ def noise() -> None:
             for title, metric in (("EvidenceMetric", robml.EvidenceMetric()), ("default", None)):
                 errors[title].append(100 * (1 - robml.MetricClassifier(metric).fit(*parts.train).score(*parts.test)))
         print(name, {title: round(float(np.mean(values[-20:])), 1) for title, values in errors.items()}, flush=True)
-    reached("the default's mean", np.mean(errors["default"]), np.mean(errors["SparseMetric"]), higher=False)
+    means = {title: float(np.mean(values)) for title, values in errors.items()}
+    reached("the default's mean", means["default"], means["SparseMetric"], higher=False)

@@ -69,3 +69,19 @@ def test_released_names_keep_their_paths_and_arguments():
     assert model.explain(chunk.X, 2, 0, True)["neighbor"].tolist() == model.neighbors("iris", 2)["neighbor"].tolist()
     parts = {name: getattr(model, name) for name in ("schema", "encoder", "predictor", "extent", "training_rows")}
     assert repr(robml.Model(**parts, about=model.about)).splitlines()[:6] == repr(model).splitlines()[:6]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("path", sorted((FIXTURES / "model_2").glob("*.robml")), ids=lambda path: path.stem)
+def test_a_model_of_format_2_answers_as_it_did(path, tmp_path):
+    model = robml.load(path)
+    recorded = json.loads(path.with_suffix(".json").read_text())
+    assert model.scores == recorded.pop("scores")
+    for method, expected in recorded.items():
+        found = np.asarray(getattr(model, method)(path.with_name("new.csv")))
+        if found.dtype.kind == "f":
+            # Text is encoded in single precision.
+            np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4, err_msg=method)
+        else:
+            assert found.tolist() == expected, method
+    assert invoke("report", path, "--out", tmp_path / "page.html").exit_code == 0

@@ -112,7 +112,9 @@ def weak_robustness(results: Results) -> Figure:
 
 
 def coverage(results: Results) -> Figure:
-    table = results.table("coverage").sort_values("mean_value", ascending=False)
+    table = results.table("coverage")
+    table = table.assign(is_sound=~table["bound"].str.startswith("too_tight"))
+    table = table.sort_values(["is_sound", "mean_value"], ascending=[True, False])
     figure, (rates, sizes) = panels(2, 2, 4.8, 0.24 * len(table) + 0.6)
     y = np.arange(len(table))
     colors = np.where(table["verdict"] == "violated", RED, BLUE)
