@@ -20,13 +20,24 @@ def question(results: Results, verdicts: pd.DataFrame) -> list[str]:
         "Does a learnt distance still find the right neighbours when useless columns are added, and does a penalty on "
         "its size help? Verma & Branson say that plain metric learning degrades, and that regularising it helps."
     ]
-    counts = verdicts.loc[verdicts["claim"] == "regularized_lmnn_improves", "verdict"].value_counts()
+    main = verdicts[verdicts["claim"] == "regularized_lmnn_improves"]
+    counts = main["verdict"].value_counts()
     if counts.sum():
         held = counts.get("reproduced", 0)
-        extent = "holds" if held == counts.sum() else "holds in part" if held else "does not show"
+        extent = "holds" if held == counts.sum() else "holds in part" if held else "is not confirmed"
         lines.append(
             f"On {listed(results.data)}, their main claim, that the penalty improves LMNN, {extent}: it is "
             f"reproduced in {held} of the {counts.sum()} settings that were judged."
+        )
+    if (main["effect"] > 0).any():
+        best = main.loc[main["effect"].idxmax()]
+        columns = "raw" if "/raw/" in best["convention"] else "standardised"
+        interval = (
+            "" if math.isnan(best["ci_low"]) else f" ({100 * best['ci_low']:z.0f} to {100 * best['ci_high']:z.0f})"
+        )
+        lines.append(
+            f"Its largest gain is {100 * best['effect']:.0f} points of error{interval}, on {best['dataset']} with "
+            f"{columns} columns, of which {best['noise_dim']} are noise."
         )
     return lines
 
