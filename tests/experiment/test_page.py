@@ -122,7 +122,7 @@ def test_a_model_of_format_1_has_a_page(name, tmp_path):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="report.html was not tested in a browser: Chromium is not on PATH")
-@pytest.mark.parametrize("name", ["wine_noise", "claims"])
+@pytest.mark.parametrize("name", ["ionosphere_noise", "claims"])
 def test_the_story_is_short_until_it_is_unfolded(name, tmp_path):
     folder = shutil.copytree(ROOT / "results" / name, tmp_path / name, ignore=shutil.ignore_patterns(".trials"))
     assert invoke("report", folder).exit_code == 0
