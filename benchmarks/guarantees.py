@@ -1,7 +1,10 @@
 """Sets and intervals on the short everyday tables, beside MAPIE's split conformal around CatBoost."""
 
+from typing import Any, Self
+
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 import robml
 from benchmarks.everyday import Case, cases, catboost_for
@@ -11,12 +14,31 @@ from robml.numerics import Array
 COVERAGE = 0.9
 
 
+class Wrapped(BaseEstimator):
+    """CatBoost without `n_features_in_`, as MAPIE would try it on a row of zeros, which holds no categories."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def fit(self, X: pd.DataFrame, y: Any) -> Self:
+        self.fitted_ = self.model.fit(X, y)
+        self.classes_ = self.model.classes_
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Array:
+        return self.model.predict(X).ravel()
+
+    def predict_proba(self, X: pd.DataFrame) -> Array:
+        return self.model.predict_proba(X)
+
+
 def _with_mapie(case: Case, trained: Array) -> Array:
     from mapie.classification import SplitConformalClassifier
     from mapie.regression import SplitConformalRegressor
 
     X, y, X_test, _ = case.frames()
     model, prepared = catboost_for(case, X)
+    model = Wrapped(model)
     X = prepared(X)
     is_trained = np.isin(np.arange(len(X)), trained)
     if case.task == "regression":

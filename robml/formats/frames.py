@@ -14,6 +14,8 @@ from robml.formats.source import check_fits
 from robml.formats.typed_columns import EXACT_INTEGERS, TypedColumns, cell_of
 from robml.numerics import Array
 
+FEW_ROWS = 20  # below which pandas' factorising costs more than it saves
+
 
 def in_memory(value: Any) -> bool:
     """Whether the value is a table, and not the name of one."""
@@ -100,16 +102,22 @@ def text_of(values: Any) -> Text:
 def from_pandas(data: Any, kind: str = "DataFrame") -> RawTable:
     import pandas as pd
 
-    frame = pd.DataFrame(data)
+    frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
     typed = TypedColumns()
     for label, column in frame.items():
         name = " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label).strip()
         if column.dtype.kind in "fiu":
-            values = column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
+            real = np.float32 if column.dtype == np.float32 else np.float64
+            # Looking for pandas' own missing value is most of the cost of a short column.
+            is_plain = isinstance(column.dtype, np.dtype)
+            values = column.values.astype(real, copy=False) if is_plain else column.to_numpy(real, na_value=np.nan)
             inexact = column.dtype.kind != "f" and (np.abs(values) >= EXACT_INTEGERS).any()
             typed.add(name, text_of(column) if inexact else values, "integer")
         elif isinstance(column.dtype, pd.CategoricalDtype):
             typed.add(name, text_of(column), pd.api.types.infer_dtype(column.cat.categories), is_nominal=True)
+        elif isinstance(column.dtype, pd.StringDtype) and len(column) <= FEW_ROWS:
+            cells = (cell_of(cell) if isinstance(cell, str) else "" for cell in column.array)
+            typed.add(name, Text.of(cells), "string")
         elif column.dtype == object or "list" in str(column.dtype):
             _add_values(typed, name, column.tolist())
         else:
