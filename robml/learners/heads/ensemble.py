@@ -1,5 +1,6 @@
 """Fitting a metric with its head. The default is a process on binned columns, and rotations where they help."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ MAX_CLASSES = 100
 MAX_COLUMNS = 20_000
 WORTH_TRYING = 0.02  # the gain in the trial from which the rotations are fitted
 WORTH_TRYING_IF_LONG = 0.1  # with more rows than the trial has, the process closes most of a small gap
+DECISIVE = 0.5  # the gain from which, on a long table, the process's head is not worth its cost
 MANY_CLASSES = 6
 EVEN_PRIOR = 1.0  # the shares' prior is Beta(1 + this, 1 + this)
 LEAST_SHARE = 0.1
@@ -105,8 +107,10 @@ def _fit_default(training: Training, build: Callable[[], Any]) -> Learnt:
     usable = training.take(rows)
     log.info("fitting the evidence metric")
     process = learn(usable, seed)
-    if _may_gain_from_rotations(process, usable):
-        learnt = _fit_both(process, usable, build, seed)
+    gain = _gain_from_rotations(process, usable)
+    is_long = len(usable.y) > LONG_ROWS
+    if gain > (WORTH_TRYING_IF_LONG if is_long else WORTH_TRYING):
+        learnt = _fit_both(None if is_long and DECISIVE < gain < math.inf else process, usable, build, seed)
         if learnt.inner is None:
             return learnt
         return learnt._replace(inner=learnt.inner._replace(rows=np.arange(len(training.y))[rows][learnt.inner.rows]))
@@ -115,23 +119,25 @@ def _fit_default(training: Training, build: Callable[[], Any]) -> Learnt:
     )
 
 
-def _may_gain_from_rotations(process: Process, training: Training) -> bool:
+def _gain_from_rotations(process: Process, training: Training) -> float:
+    """The trial's gain; infinite where it cannot judge: a process that overfits, or many classes on its few rows."""
     if training.info.weights is not None:
-        return False  # they take no weights
-    # The trial cannot judge a process that overfits, nor many classes from its few rows.
-    if overfits(process, training) or training.n_classes >= MANY_CLASSES:
-        return True
-    return gain_from_rotating(process, training) > (
-        WORTH_TRYING_IF_LONG if len(training.y) > LONG_ROWS else WORTH_TRYING
-    )
+        return 0.0  # they take no weights
+    if overfits(process, training):
+        return math.inf
+    if training.n_classes < MANY_CLASSES:
+        return gain_from_rotating(process, training)
+    if len(training.y) > LONG_ROWS and (gain := gain_from_rotating(process, training)) > DECISIVE:
+        return gain
+    return math.inf
 
 
-def _fit_both(process: Process, training: Training, build: Callable[[], Any], seed: int) -> Learnt:
+def _fit_both(process: Process | None, training: Training, build: Callable[[], Any], seed: int) -> Learnt:
     # The process has the columns as they stand, so the other member need not.
     problem = replace(_problem(training, build), may_widen=False)
     rotated = fit_head("auto", problem)
-    if not problem.inner:
-        return Learnt(problem.metric, rotated)
+    if process is None or not problem.inner:
+        return Learnt(problem.metric, rotated, next(iter(problem.inner), None))
     splits = [(fold.train, fold.held) for fold in problem.folds]
     binned, (held, ours) = process_head(process, training, splits, seed)
     theirs = problem.inner[0].answers

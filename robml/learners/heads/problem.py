@@ -97,13 +97,13 @@ class HeadProblem(Training):
     metric: Any
     build: Callable[[], Any]  # another such metric, not yet fitted
     k: int | None = None  # of a k-NN head, if it is stated
-    given_folds: list[Fold] | None = None
+    given_folds: list[Fold] | None = None  # one, whose metric is `metric` itself
     may_widen: bool = True  # whether the standardised columns may stand beside the learnt space
     inner: list[Inner] = field(default_factory=list)  # gains the chosen head's answers on the folds
 
     @cached_property
     def embed(self) -> Embedding:
-        return self.embedding(self.metric)
+        return self.given_folds[0].embed if self.given_folds else self.embedding(self.metric)
 
     @cached_property
     def points(self) -> Array:

@@ -10,7 +10,9 @@ import numpy as np
 from robml.learners.heads.kernel_ridge import best_kernel, kernel_head
 from robml.learners.heads.problem import LONG_ROWS, HeadProblem, Inner
 from robml.learners.inputs.sample import column_scales, varying_columns
+from robml.learners.offer import Fold
 from robml.numerics import Array
+from robml.numerics.search import Index
 from robml.predictors.calibration import Calibration
 from robml.predictors.embedding import Embedding
 from robml.predictors.heads import Head, KnnHead, WideKernelHead, Widening
@@ -25,6 +27,7 @@ MAX_WIDENED_ENTRIES = 10_000_000
 class Contender(NamedTuple):
     make: Callable[[Array, Array], Any]  # a head, from points and the rows to fit on
     is_wide: bool = False  # whether its points are a Widening's
+    is_local: bool = False  # whether it answers from the nearest rows alone
 
 
 def fit_head(name: str, problem: HeadProblem) -> Head:
@@ -69,7 +72,7 @@ def _knn_contenders(problem: HeadProblem) -> list[Contender]:
 
     if problem.k or not problem.folds:
         return [Contender(partial(make, problem.k or 3))]
-    return [Contender(partial(make, k)) for k in NEIGHBORS]
+    return [Contender(partial(make, k), is_local=not problem.embed.similarity) for k in NEIGHBORS]
 
 
 def _best(problem: HeadProblem, contenders: list[Contender]) -> Head:
@@ -92,10 +95,11 @@ def _judged(problem: HeadProblem, contenders: list[Contender]) -> tuple[Contende
     """The contender with the least squared error on the held rows, and its calibration there."""
     outputs: list[list[Array]] = [[] for _ in contenders]
     for fold in problem.folds:
-        Z = fold.embed(problem.X)
+        Z = problem.points if fold.embed is problem.embed else fold.embed(problem.X)
+        near = _near_rows(Z, fold) if any(contender.is_local for contender in contenders) else fold.train
         for contender, parts in zip(contenders, outputs, strict=True):
             points = _widening(problem, fold.embed)(problem.X) if contender.is_wide else Z
-            parts.append(contender.make(points, fold.train).outputs(points[fold.held]))
+            parts.append(contender.make(points, near if contender.is_local else fold.train).outputs(points[fold.held]))
     held = np.concatenate([fold.held for fold in problem.folds])
     calibrations = []
     answers = []
@@ -111,6 +115,13 @@ def _judged(problem: HeadProblem, contenders: list[Contender]) -> tuple[Contende
     best = int(np.argmin(losses))
     problem.inner.append(Inner(held, answers[best]))
     return contenders[best], calibrations[best]
+
+
+def _near_rows(Z: Array, fold: Fold) -> Array:
+    """The training rows that are a held row's neighbours, so that one search of a long table serves every k."""
+    if len(fold.train) < 2 * max(NEIGHBORS) * len(fold.held):
+        return fold.train
+    return fold.train[np.unique(Index(Z[fold.train]).nearest(Z[fold.held], max(NEIGHBORS))[0])]
 
 
 def _can_widen(problem: HeadProblem) -> bool:
