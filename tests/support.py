@@ -21,7 +21,10 @@ ROOT = Path(__file__).resolve().parent.parent
 ROBML = [str(Path(sys.executable).with_name("robml"))]
 IRIS, WINE = load_iris(return_X_y=True), load_wine(return_X_y=True)
 # A weight divides a row's noise variance, and only the ratios of weights matter.
-NOT_REPEATS = {"check_sample_weight_equivalence_on_dense_data": "a weight is not a number of repeats"}
+NOT_REPEATS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "a weight is not a number of repeats"
+    for kind in ("dense", "sparse")
+}
 # Those with a linear map and `n_components`.
 LEARNERS = [
     robml.LMNN,

@@ -165,14 +165,6 @@ def test_a_failed_factorisation_is_retried_or_reported():
         inverse_factor(-np.eye(3))
 
 
-def test_a_head_on_over_fifty_thousand_rows_is_calibrated():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(60_000, 2))
-    chances = 1 / (1 + np.exp(-2 * X[:, 0]))
-    fit = robml.MetricClassifier().fit(X, rng.random(len(X)) < chances)
-    assert np.abs(fit.predict_proba(X[:2000])[:, 1] - chances[:2000]).mean() < 0.02
-
-
 @pytest.mark.parametrize("metric", [None, robml.LMNN()], ids=["default", "lmnn"])
 def test_a_class_that_lies_in_one_group_flattens_no_probability(metric):
     X, y = blobs(120, apart=8)

@@ -22,6 +22,7 @@ ONE_BLOCK_ROWS = 1000  # on so few rows one block is a good share of them, and a
 CLUSTERS = 16
 LOCAL_SHARE = 0.5
 REDRAW_EVERY = 10
+SEARCHED_ROWS = 4000  # by two threads at a time
 BLOCK_PRIOR = 0.6
 OUTPUT_PRIOR = 6.0
 ADDITIVE_START = -0.7
@@ -113,11 +114,8 @@ def _blocks(X: Array, w: Array | None, rng: np.random.Generator) -> Iterator[lis
     n_blocks = REDRAW_EVERY * BLOCKS_PER_STEP
     near = np.empty((n_blocks, 0), dtype=np.int64)
     if w is not None and n > 2 * BLOCKS_PER_STEP * BLOCK_ROWS:
-        Z = X * w.astype(X.dtype)
-        closeness = Z[rng.integers(n, size=n_blocks * CLUSTERS)] @ Z.T
-        closeness -= 0.5 * np.einsum("ij,ij->i", Z, Z)
-        size = round(LOCAL_SHARE * BLOCK_ROWS / CLUSTERS)
-        near = np.argpartition(closeness, n - size, axis=1)[:, n - size :].reshape(n_blocks, -1)
+        seeds = rng.integers(n, size=n_blocks * CLUSTERS)
+        near = _nearest(X, w.astype(X.dtype), seeds, round(LOCAL_SHARE * BLOCK_ROWS / CLUSTERS)).reshape(n_blocks, -1)
     for nearest in np.split(near, REDRAW_EVERY):
         if n <= 1.3 * BLOCK_ROWS:
             yield [np.arange(n)]
@@ -128,3 +126,19 @@ def _blocks(X: Array, w: Array | None, rng: np.random.Generator) -> Iterator[lis
         size = min(BLOCK_ROWS - near.shape[1], n // BLOCKS_PER_STEP)
         others = rng.choice(n, (BLOCKS_PER_STEP, size), replace=False)
         yield [np.union1d(*rows) for rows in zip(nearest, others, strict=True)]
+
+
+def _nearest(X: Array, w: Array, seeds: Array, size: int) -> Array:
+    """So many rows near each seed. Unlike `Index`, it never holds X∘w whole, and may break ties in any way."""
+    queries = X[seeds] * w
+
+    def within(rows: Array) -> tuple[Array, Array]:
+        Z = X[rows[0] : rows[-1] + 1] * w
+        closeness = queries @ Z.T
+        closeness -= 0.5 * np.einsum("ij,ij->i", Z, Z)
+        places = np.argpartition(closeness, -size, axis=1)[:, -size:]
+        return rows[places], np.take_along_axis(closeness, places, axis=1)
+
+    parts = np.array_split(np.arange(len(X)), 2 * math.ceil(len(X) / SEARCHED_ROWS))
+    rows, closeness = map(np.hstack, zip(*map_in_order(within, parts), strict=True))
+    return np.take_along_axis(rows, np.argpartition(closeness, -size, axis=1)[:, -size:], axis=1)
