@@ -22,7 +22,9 @@ lint: $(VENV)/.dev
 check: lint
 	$(BIN)/python $(PYTEST) --quick
 
+# Many tests start the command, which is slow where Python may not write its bytecode.
 test: lint docs
+	$(BIN)/python -m compileall -q robml
 	$(BIN)/python $(PYTEST)
 	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then $(MAKE) --no-print-directory oldest; \
 	else echo "skipped the oldest supported packages, which have no wheels for this Python"; fi

@@ -113,7 +113,7 @@ def test_datasets_are_drawn_side_by_side(folder, tmp_path):
 def test_the_committed_verdicts_follow_from_the_committed_trials():
     committed = pd.read_csv(ROOT / "results" / "claims.csv")
     pd.testing.assert_frame_equal(committed, claims(Results(ROOT / "results" / "claims")), check_dtype=False)
-    assert len(committed) == 7 * 3 * 12
+    assert len(committed) == 7 * 18 * 3
 
 
 def test_names_stay_text(tmp_path):

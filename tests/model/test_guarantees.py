@@ -7,9 +7,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from support import ROOT, invoke, invoke_line, loans, patients
 
 import robml
+from robml.bounds.conformal import complement, rank
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TRAIN, HELD, NEW = loans(800), loans(1000, 1), loans(4000, 2)
+# A guarantee may fail one time in twenty, and fresh rows add their own chance. `test_conformal.py` counts the failures.
+SLACK = 0.02
 
 
 @pytest.fixture(scope="module")
@@ -35,20 +38,21 @@ def test_sets_cover_all_rows_or_each_class(classifier):
     plain = classifier.predict_set(NEW)[is_own]
     by_class = classifier.predict_set(NEW, by_class=True)[is_own]
     is_late = NEW["status"] == "late"
-    assert 0.9 <= plain.mean() < 0.96
-    assert plain[is_late].mean() < 0.9 <= min(by_class[is_late].mean(), by_class[~is_late].mean())
+    assert 0.9 - SLACK <= plain.mean() < 0.96
+    assert plain[is_late].mean() < 0.9 - SLACK <= min(by_class[is_late].mean(), by_class[~is_late].mean())
     assert not (classifier.predict_set(NEW, certified=False) & ~classifier.predict_set(NEW)).any()
 
 
 def test_intervals_cover_and_widen_with_the_noise(regressor):
+    assert HELD["amount"].between(*regressor.predict_interval(HELD).T).sum() == rank(1000, complement(0.9), 0.05)
     lower, upper = regressor.predict_interval(NEW).T
-    assert 0.9 <= np.mean((lower <= NEW["amount"]) & (NEW["amount"] <= upper)) < 0.95
+    assert 0.9 - SLACK <= np.mean((lower <= NEW["amount"]) & (NEW["amount"] <= upper)) < 0.95
     assert np.mean((upper - lower)[NEW["income"] > 35]) > 1.5 * np.mean((upper - lower)[NEW["income"] < 15])
 
 
 def test_the_tolerance_holds(regressor):
     limit = regressor.certificate.set_index("bound").loc["holdout_tolerance", "value"]
-    assert 0.9 <= np.mean(np.abs(regressor.predict(NEW) - NEW["amount"]) <= limit) < 0.95
+    assert 0.9 - SLACK <= np.mean(np.abs(regressor.predict(NEW) - NEW["amount"]) <= limit) < 0.95
     assert "with 95% confidence, at least 90% of predictions are within" in repr(regressor)
 
 
@@ -108,7 +112,7 @@ def test_a_threshold_keeps_its_promise(rule, target, tmp_path):
     if rule == "cost_ratio":
         assert np.array_equal(flagged, model.predict_proba(NEW)[:, 0] >= 0.2)
     else:
-        assert target <= (flagged[is_late] if rule == "recall" else is_late[flagged]).mean() < target + 0.17
+        assert target - SLACK <= (flagged[is_late] if rule == "recall" else is_late[flagged]).mean() < target + 0.17
 
 
 def test_unbalanced_classes_get_their_recalls(classifier):
