@@ -27,6 +27,7 @@ from robml.progress import log
 LEAST_ROWS = 20
 MAX_CLASSES = 100
 MAX_COLUMNS = 20_000
+MAX_COLUMNS_PER_ROW = 5  # beyond it the evidence has far more weights than the rows can settle
 WORTH_TRYING = 0.02  # the gain in the trial from which the rotations are fitted
 WORTH_TRYING_IF_LONG = 0.1  # with more rows than the trial has, the process closes most of a small gap
 DECISIVE = 0.5  # the gain from which, on a long table, the process's head is not worth its cost
@@ -64,6 +65,8 @@ def _suits_process(training: Training) -> bool:
         return False
     if training.info.weights is not None:
         return True
+    if X.shape[1] > MAX_COLUMNS_PER_ROW * len(X):
+        return False
     return len(X) >= LEAST_ROWS and np.ptp(training.y) > 0 and not (training.n_classes and is_embedding(X))
 
 
