@@ -18,9 +18,8 @@ COLUMNS = {
 
 @pytest.mark.parametrize("name", TINY)
 def test_runs_and_draws(name, tmp_path):
-    result = command(
-        "run", name, *(f"--set={key}={json.dumps(value)}" for key, value in TINY[name].items()), cwd=tmp_path
-    )
+    changes = [f"--set={key}={json.dumps(value)}" for key, value in TINY[name].items()]
+    result = command("run", name, "--jobs=1", *changes, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "Warning" not in result.stderr
     folder = tmp_path / "results" / name

@@ -8,12 +8,15 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
+from functools import partial
+from unittest import mock
 
 import pandas as pd
 import psutil
 import pytest
 from distributed import LocalCluster
-from support import ROBML, ROOT, command, invoke, tables, write_config
+from support import ROBML, ROOT, command, invoke, run_here, tables, write_config
 
 import robml
 
@@ -33,8 +36,16 @@ def stored(folder):
     return sorted(folder.glob(".trials/*/*.json"))
 
 
+@contextmanager
+def undrawn():
+    """Drawing takes longer than these runs' trials."""
+    with mock.patch("robml.report.figures.draw_folder"), mock.patch("robml.report.page.write_page"):
+        yield
+
+
 def counts(*arguments):
-    result = invoke("run", *arguments)
+    with undrawn():
+        result = invoke("run", *arguments)
     assert result.exit_code == 0, result.output
     return next(line for line in result.output.splitlines() if "to run" in line)
 
@@ -56,7 +67,8 @@ def start(config, *options):
 
 
 def assert_equals_an_uninterrupted_run(config):
-    assert command("run", config, "--out", config.parent / "whole", "--jobs", 2).returncode == 0
+    with undrawn():
+        run_here(config, config.parent / "whole")
     assert tables(config.parent / "out") == tables(config.parent / "whole")
 
 
@@ -80,21 +92,21 @@ def test_an_interrupted_run_goes_on(gated, tmp_path, stop, status):
 def test_a_full_disk_loses_nothing(tmp_path, room):
     """With 1,000 bytes for a file no trial can be stored; with 16,000 all can, but bounds.csv cannot."""
     config, out = write_config(tmp_path), tmp_path / "out"
-    counts(config, "--out", out)
+    with undrawn():
+        run_here(config, out)
     before, config = tables(out), write_config(tmp_path, splits={"repeats": 8})
-    full = command(
-        "run", config, "--out", out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-    )
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+    full = command("run", config, "--out", out, "--jobs", 1, preexec_fn=limit)
     assert (full.returncode, "error: cannot" in full.stderr, "Traceback" in full.stderr) == (1, True, False)
     assert tables(out) == before
-    assert f"{2 if room == 1000 else 8} stored" in counts(config, "--out", out)
+    assert f"{2 if room == 1000 else 8} stored" in counts(config, "--out", out, "--jobs", 1)
     assert_equals_an_uninterrupted_run(config)
 
 
 def test_only_what_is_missing_damaged_or_stale_is_done(tmp_path):
     table, out = shutil.copy(ROOT / "data" / "iris.csv", tmp_path / "my.csv"), tmp_path / "out"
     keys = {"dataset": {"path": "my.csv"}, "bounds": False}
-    assert "0 stored, 2 to run" in counts(write_config(tmp_path, **keys), "--out", out)
+    assert "0 stored, 2 to run" in counts(write_config(tmp_path, **keys), "--out", out, "--jobs", 1)
     config = write_config(tmp_path, **keys | KEYS, methods=["itml", {"name": "euclidean", "algorithm": "identity"}])
     assert "2 stored, 10 to run" in counts(config, "--out", out, "--jobs", 1)
     first, second, third = stored(out)[:3]
@@ -104,14 +116,15 @@ def test_only_what_is_missing_damaged_or_stale_is_done(tmp_path):
     assert "9 stored, 3 to run" in counts(config, "--out", out, "--jobs", 1)
     assert_equals_an_uninterrupted_run(config)
     assert "12 trials to run" in counts(config, "--out", out, "--fresh", "--dry-run")
-    assert "0 stored, 12 to run" in counts(config, "--out", out, "--fresh")
+    assert "0 stored, 12 to run" in counts(config, "--out", out, "--fresh", "--jobs", 2)
+    assert tables(out) == tables(tmp_path / "whole")
     table.write_text(table.read_text().replace("5.1", "5.2", 1))
     assert "12 trials to run" in counts(config, "--out", out, "--dry-run")
 
 
 def test_editing_the_users_class_makes_its_trials_stale(gated, tmp_path):
     (tmp_path / "gate").touch()
-    assert command("run", gated, "--out", tmp_path / "out").returncode == 0
+    assert command("run", gated, "--out", tmp_path / "out", "--jobs", 1).returncode == 0
     with (tmp_path / "beside_config.py").open("a") as source:
         source.write("EDITED = True\n")
     assert "6 trials to run" in command("run", gated, "--out", tmp_path / "out", "--dry-run").stdout
@@ -157,7 +170,7 @@ def test_run_from_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.warns(UserWarning, match="3 of 12 trials failed"):
         found = robml.run(
-            {"dataset": "iris", "methods": ["identity", COLUMNS | {"fault": "raise"}], **KEYS, "bounds": True}
+            {"dataset": "iris", "methods": ["identity", COLUMNS | {"fault": "raise"}], **KEYS, "bounds": True}, jobs=1
         )
     assert (len(found.results), len(found["summary"]), found.bounds["method"].nunique()) == (12, 4, 2)
     assert json.loads((found.folder / "run.json").read_text())["trials"] == {"total": 12, "reused": 0, "failed": 3}
