@@ -9,7 +9,7 @@ CONFIGS := $(basename $(notdir $(wildcard configs/*.yaml)))
 ON_OLDEST := tests/learners/test_invariants.py tests/bounds/test_certify.py tests/tables tests/model/test_model.py \
 	tests/experiment/test_config.py tests/experiment/test_report.py
 
-.PHONY: run lint check test oldest docs figures results bench
+.PHONY: run lint test test-slow oldest docs figures results bench
 
 run: $(VENV)/.installed
 	$(BIN)/robml run configs/iris_noise.yaml --out runs/iris_noise
@@ -19,13 +19,13 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-check: lint
-	$(BIN)/python $(PYTEST) --quick
-
 # Many tests start the command, which is slow where Python may not write its bytecode.
-test: lint docs
+test: lint
 	$(BIN)/python -m compileall -q robml
-	$(BIN)/python $(PYTEST)
+	$(BIN)/python $(PYTEST) -m "not slow"
+
+test-slow: docs
+	$(BIN)/python $(PYTEST) -m slow
 	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then $(MAKE) --no-print-directory oldest; \
 	else echo "skipped the oldest supported packages, which have no wheels for this Python"; fi
 

@@ -10,7 +10,7 @@ from benchmarks.tools import alone, timed, verdict
 from robml import PairMetric, TripletMetric
 from robml.datasets.keys import open_table
 from robml.evaluation.splitters import Rows
-from robml.learners.losses.penalties import NORMS
+from robml.learners.core.penalties import NORMS
 
 SIZES = {"pairs": (50, 70, 100, 140, 200, 280, 351), "triplets": (28, 32, 36, 40, 46, 52)}
 STRENGTH = 0.01

@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from robml.learners.registry import ALGORITHMS
+from robml.moved import keep_old_paths
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
+
+keep_old_paths()
 
 # Resolved on first use, so that `robml --help` does not wait for scikit-learn and numba.
 _PATHS = [
@@ -14,23 +17,23 @@ _PATHS = [
     "robml.certificate.certify.certify",
     "robml.certificate.moves.knn_radius",
     "robml.certificate.progressive.ProgressiveClassifier",
-    "robml.datasets.public.Table",
-    "robml.datasets.public.read_table",
+    "robml.datasets.keys.Table",
+    "robml.datasets.keys.read_table",
     "robml.errors.InputError",
-    "robml.learners.base.MetricLearner",
-    "robml.learners.offer.Offer",
+    "robml.learners.core.base.MetricLearner",
+    "robml.learners.core.offer.Offer",
     "robml.learners.tuples.FromQuadruplets",
     "robml.learners.tuples.FromTriplets",
     "robml.learners.tuples.FromPairs",
-    "robml.model.storage.load",
+    "robml.model.model.load",
     "robml.model.model.Model",
     "robml.model.checking.Check",
     "robml.fitting.table_encoder.TableEncoder",
-    "robml.fitting.public.fit",
-    "robml.learners.predictors.MetricRegressor",
-    "robml.learners.predictors.MetricClassifier",
-    "robml.learners.solvers.solution.Outcome",
-    "robml.learners.solvers.solution.Solution",
+    "robml.fitting.route.fit",
+    "robml.learners.default.estimators.MetricRegressor",
+    "robml.learners.default.estimators.MetricClassifier",
+    "robml.learners.core.optimizers.Outcome",
+    "robml.learners.core.optimizers.Solution",
 ]
 _EXPORTS = {name: module for module, _, name in (path.rpartition(".") for path in _PATHS)}
 
@@ -41,14 +44,20 @@ if TYPE_CHECKING:
     from robml.certificate.certify import certify as certify
     from robml.certificate.moves import knn_radius as knn_radius
     from robml.certificate.progressive import ProgressiveClassifier as ProgressiveClassifier
-    from robml.datasets.public import Table as Table
-    from robml.datasets.public import read_table as read_table
+    from robml.datasets.keys import Table as Table
+    from robml.datasets.keys import read_table as read_table
     from robml.errors import InputError as InputError
-    from robml.fitting.public import fit as fit
+    from robml.fitting.route import fit as fit
     from robml.fitting.table_encoder import TableEncoder as TableEncoder
     from robml.learners.auto import AutoMetric as AutoMetric
-    from robml.learners.base import MetricLearner as MetricLearner
     from robml.learners.clipped import ClippedMetric as ClippedMetric
+    from robml.learners.core.base import MetricLearner as MetricLearner
+    from robml.learners.core.offer import Offer as Offer
+    from robml.learners.core.optimizers import Outcome as Outcome
+    from robml.learners.core.optimizers import Solution as Solution
+    from robml.learners.default.estimators import MetricClassifier as MetricClassifier
+    from robml.learners.default.estimators import MetricRegressor as MetricRegressor
+    from robml.learners.default.metric import DefaultMetric as DefaultMetric
     from robml.learners.euclidean import Euclidean as Euclidean
     from robml.learners.evidence import EvidenceMetric as EvidenceMetric
     from robml.learners.itml import ITML as ITML
@@ -56,14 +65,9 @@ if TYPE_CHECKING:
     from robml.learners.local import LocalMetric as LocalMetric
     from robml.learners.nca import NCA as NCA
     from robml.learners.net import NetMetric as NetMetric
-    from robml.learners.offer import Offer as Offer
     from robml.learners.online import OnlineMetric as OnlineMetric
     from robml.learners.pair import PairMetric as PairMetric
-    from robml.learners.predictors import MetricClassifier as MetricClassifier
-    from robml.learners.predictors import MetricRegressor as MetricRegressor
     from robml.learners.prototypes import PrototypeClassifier as PrototypeClassifier
-    from robml.learners.solvers.solution import Outcome as Outcome
-    from robml.learners.solvers.solution import Solution as Solution
     from robml.learners.sparse import SparseMetric as SparseMetric
     from robml.learners.triplet import TripletMetric as TripletMetric
     from robml.learners.tuples import FromPairs as FromPairs
@@ -72,7 +76,7 @@ if TYPE_CHECKING:
     from robml.learners.worst_case import WorstCaseMetric as WorstCaseMetric
     from robml.model.checking import Check as Check
     from robml.model.model import Model as Model
-    from robml.model.storage import load as load
+    from robml.model.model import load as load
 else:
     __all__ = ["__version__", "bounds", *_EXPORTS]
 

@@ -11,15 +11,14 @@ import pandas as pd
 from robml.config.keys import ExperimentConfig
 from robml.config.loading import load_source
 from robml.errors import InputError, suggest
-from robml.experiment.execution.cluster import connect
-from robml.experiment.execution.runner import Observer, RunOptions, Tally, check_folder, execute
-from robml.experiment.execution.store import Store
-from robml.experiment.execution.tasks import Plan
+from robml.experiment.cluster import connect
 from robml.experiment.plan import ExperimentPlan
-from robml.fitting.public import fit as fit  # its released import path
-from robml.learners.inputs.arguments import check_count
-from robml.report.results import Results
-from robml.report.writing import write_derived
+from robml.experiment.runner import Observer, RunOptions, Tally, check_folder, execute
+from robml.experiment.tasks import Plan, Store
+from robml.fitting.route import fit as fit  # its released import path
+from robml.learners.core.arguments import check_count
+from robml.report.run.results import Results
+from robml.report.run.writing import write_derived
 from robml.studies import STUDIES
 from robml.studies.base import StudyPlan
 from robml.validation import validated
@@ -67,7 +66,7 @@ def run_plan(plan: Plan, folder: Path, options: RunOptions, observer: Observer) 
         tally = execute(plan, store, options, observer, client)
         # matplotlib is slow to load, and a refused run needs none.
         from robml.report.figures import draw_folder
-        from robml.report.page import write_page
+        from robml.report.run.page import write_page
 
         results = Results(folder)
         write_derived(results)

@@ -1,4 +1,4 @@
-"""The version of the code, which decides whether a stored trial is stale."""
+"""The installed robml: its bundled configs and tables, and the version that decides whether a stored trial is stale."""
 
 import hashlib
 from functools import cache
@@ -7,6 +7,18 @@ from pathlib import Path
 
 import robml
 from robml.numerics.seeds import digest
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
+
+
+def bundled_configs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((_ROOT / "configs").glob("*.yaml"))}
+
+
+def bundled_tables() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((_ROOT / "data").glob("*.csv"))}
+
 
 # These only show results, so editing them keeps stored trials valid.
 _PRESENTATION = ("report/", "cli/")

@@ -107,7 +107,7 @@ def run_here(config, out):
         for task in tasks:
             yield task, task.function(setup.shared, *task.arguments)
 
-    with mock.patch("robml.experiment.execution.runner.run_locally", in_this_process), warnings.catch_warnings():
+    with mock.patch("robml.experiment.runner.run_locally", in_this_process), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return robml.run(config, out)
 

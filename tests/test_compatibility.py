@@ -1,5 +1,6 @@
 """What earlier releases wrote still opens, and gives the same answers."""
 
+import importlib
 import inspect
 import json
 import pickle
@@ -8,11 +9,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from robml.report.results import Results
 from sklearn.base import clone
 from support import IRIS, ROOT, invoke
 
 import robml
-from robml.report.results import Results
+from robml.moved import MOVED
 
 FIXTURES = ROOT / "tests" / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -56,9 +58,36 @@ def test_estimators_pickled_by_the_second_release():
         np.testing.assert_allclose(answer, case["answer"], atol=1e-8)
 
 
+PICKLED = pickle.loads((FIXTURES / "estimators_0.2.0.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("route", PICKLED)
+def test_the_default_model_pickled_by_the_third_release(route):
+    case = PICKLED[route]
+    estimator = case["estimator"]
+    np.testing.assert_allclose(getattr(estimator, case["method"])(case["X"]), case["answer"], rtol=1e-4, atol=1e-5)
+    if "transform" in case:
+        found = getattr(estimator, "metric_", estimator).transform(case["X"])
+        np.testing.assert_allclose(found, case["transform"], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("old", MOVED)
+def test_a_former_module_has_the_names_of_its_new_homes(old):
+    module = importlib.import_module(f"robml.{old}")
+    for home in MOVED[old]:
+        assert set(dir(importlib.import_module(f"robml.{home}"))) - set(dir(module)) <= {
+            "__builtins__",
+            "__cached__",
+            "__file__",
+            "__annotations__",
+            "__warningregistry__",
+        }
+
+
 def test_released_names_keep_their_paths_and_arguments():
-    from robml.api import fit
     from robml.datasets.options import TableOptions
+
+    from robml.api import fit
     from robml.model.applying import Findings
 
     model = fit("iris", method="identity")

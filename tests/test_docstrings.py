@@ -54,6 +54,7 @@ def test_the_reference_has_every_name():
     assert set(listed) == set(robml.__all__) - {"__version__"}
 
 
+@pytest.mark.slow
 def test_mypy_sees_every_name(tmp_path):
     names = [path for path in PUBLIC if path.count(".") == 1]
     (tmp_path / "use.py").write_text("import robml\n" + "".join(f"reveal_type({path})\n" for path in names))

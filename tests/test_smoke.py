@@ -14,9 +14,12 @@ COLUMNS = {
     "summary": "dataset noise_dim method mean ci_low ci_high n",
     "bounds": "dataset noise_dim split method bound quantity empirical test value log10_value trivial status",
 }
+QUICK = ("iris_noise", "lower_bound")  # one experiment and one study
 
 
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in TINY]
+)
 def test_runs_and_draws(name, tmp_path):
     changes = [f"--set={key}={json.dumps(value)}" for key, value in TINY[name].items()]
     result = command("run", name, "--jobs=1", *changes, cwd=tmp_path)

@@ -5,7 +5,6 @@ Importing this package loads neither NumPy nor SciPy, because the command line b
 
 from collections.abc import Callable
 
-from robml.bounds.domain_shift import shift, shift_cells
 from robml.bounds.holdout import (
     compression,
     holdout_group,
@@ -15,6 +14,8 @@ from robml.bounds.holdout import (
     holdout_triplet,
     holdout_verification,
     progressive,
+    shift,
+    shift_cells,
 )
 from robml.bounds.rademacher import (
     complexity,

@@ -13,21 +13,21 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from robml.bounds.inputs import check_input
-from robml.certificate.evidence import Ball, Evidence, Progress
 from robml.certificate.from_tuples import certify_tuples
 from robml.certificate.progressive import ProgressiveClassifier
 from robml.certificate.quantities import BoundSettings
+from robml.certificate.rule import Ball, Evidence, Progress
 from robml.certificate.rules import bound_rows, check_names
 from robml.evaluation.splitters import Rows
-from robml.learners.adapter import as_given, embedding_of, uses_own_classifier
-from robml.learners.inputs.arguments import check_count, generator
-from robml.learners.offer import Offer, offer_of, traits_of
+from robml.files.rows import BoundRow, as_columns, columns_of
+from robml.learners.core.adapter import as_given, embedding_of, uses_own_classifier
+from robml.learners.core.arguments import check_count, generator
+from robml.learners.core.offer import Offer, offer_of, traits_of
 from robml.learners.prototypes import PrototypeClassifier
 from robml.numerics import Array
-from robml.numerics.copies import reuses
 from robml.numerics.knn import NearestNeighbors
+from robml.numerics.ordering import reuses
 from robml.numerics.row_info import take
-from robml.rows import BoundRow, as_columns, columns_of
 
 # With more classes than this, prototypes are chosen by the quick search.
 MANY_CLASSES = 15

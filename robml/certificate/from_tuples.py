@@ -12,11 +12,11 @@ from robml.bounds.holdout import coloured_limit
 from robml.bounds.record import log
 from robml.certificate.rule import Finding
 from robml.certificate.rules import RULES, bound_row
-from robml.learners.inputs.tuple_input import KINDS, read_pair_labels, read_tuples
+from robml.files.rows import BoundRow
+from robml.learners.tuples import KINDS, read_pair_labels, read_tuples
 from robml.numerics import Array
 from robml.numerics.ordering import row_keys
 from robml.numerics.row_info import take
-from robml.rows import BoundRow
 
 NAME = "holdout_tuples"
 WITHHELD = "it assumes i.i.d. rows with classes, and this metric was learnt from tuples that share items"

@@ -1,4 +1,4 @@
-"""The bounds that count losses on rows which the certified object never used."""
+"""The bounds that count held-out rows or groups."""
 
 import math
 from dataclasses import replace
@@ -8,11 +8,10 @@ import numpy as np
 from robml import bounds
 from robml.bounds.conformal import TOLERANCE_COVERAGE, complement, score_limit, units_needed
 from robml.bounds.record import Bound, log
-from robml.certificate.evidence import Evidence, View
 from robml.certificate.needed import by_budget, by_entropy
 from robml.certificate.quantities import Points, constant_loss, majority_error
-from robml.certificate.rule import METRIC, Finding, Need, Rule, held_out, rule
-from robml.evaluation.verification import best_threshold
+from robml.certificate.rule import METRIC, Evidence, Finding, Need, Rule, View, held_out, rule
+from robml.evaluation.calibration import best_threshold
 from robml.numerics import Array
 
 AS_FITTED = View(projected=False, rescaled=False)

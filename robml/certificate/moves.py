@@ -8,14 +8,13 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.validation import check_array
 
 from robml import bounds
-from robml.certificate.evidence import Evidence
 from robml.certificate.quantities import majority_error
 from robml.certificate.robust import in_ball
-from robml.certificate.rule import BALL, MAHALANOBIS, MOVE, Finding, Need, held_out, rule
-from robml.learners.adapter import embedding_of
-from robml.learners.inputs.arguments import check_choice, check_count
-from robml.learners.losses.worst_case import worst_pair_hinge
-from robml.learners.solvers.span import factor
+from robml.certificate.rule import BALL, MAHALANOBIS, MOVE, Evidence, Finding, Need, held_out, rule
+from robml.learners.core.adapter import embedding_of
+from robml.learners.core.arguments import check_choice, check_count
+from robml.learners.core.factored import factor
+from robml.learners.worst_case import worst_pair_hinge
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors
 

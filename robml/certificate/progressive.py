@@ -12,14 +12,13 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from robml import bounds
-from robml.certificate.evidence import Evidence, Progress
 from robml.certificate.needed import by_budget
 from robml.certificate.quantities import majority_error
-from robml.certificate.rule import Finding, Need, rule
-from robml.learners.adapter import as_given, fit_estimator, transformed, uses_own_classifier
-from robml.learners.inputs.arguments import check_count, check_seed, generator
-from robml.learners.inputs.sample import read_classes
-from robml.learners.offer import offer_of
+from robml.certificate.rule import Evidence, Finding, Need, Progress, rule
+from robml.learners.core.adapter import as_given, fit_estimator, transformed, uses_own_classifier
+from robml.learners.core.arguments import check_count, check_seed, generator
+from robml.learners.core.offer import offer_of
+from robml.learners.core.sample import read_classes
 from robml.learners.sparse import SparseMetric
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors

@@ -9,7 +9,7 @@ import numpy as np
 
 from robml.bounds.inputs import check_input
 from robml.errors import InputError
-from robml.learners.losses.triplets import TripletLoss, count_triplets
+from robml.learners.triplet import TripletLoss, count_triplets
 from robml.numerics import Array
 from robml.numerics.blocks import row_blocks, squared_distances, squared_norms
 from robml.numerics.threads import map_in_order

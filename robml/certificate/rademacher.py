@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from robml import bounds
-from robml.certificate.evidence import Evidence, View
 from robml.certificate.needed import by_root
 from robml.certificate.quantities import constant_loss, disjoint
-from robml.certificate.rule import BALL, MAHALANOBIS, Finding, Need, rule
+from robml.certificate.rule import BALL, MAHALANOBIS, Evidence, Finding, Need, View, rule
 from robml.evaluation.splitters import Rows
 from robml.numerics import Array
 from robml.numerics.blocks import squared_norms

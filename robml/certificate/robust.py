@@ -8,15 +8,14 @@ import numpy as np
 
 from robml import bounds
 from robml.bounds.robust import GAMMA_GRID
-from robml.certificate.evidence import Evidence, View
 from robml.certificate.needed import LogRows, by_cells
 from robml.certificate.quantities import RISKS, constant_loss, pair_hinge
-from robml.certificate.rule import BALL, MAHALANOBIS, Finding, Need, Rule, rule
+from robml.certificate.rule import BALL, MAHALANOBIS, Evidence, Finding, Need, Rule, View, rule
 from robml.evaluation.splitters import Rows
 from robml.numerics import Array
 from robml.numerics.blocks import row_blocks, squared_distances, squared_norms
+from robml.numerics.distances import distances
 from robml.numerics.threads import map_in_order
-from robml.predictors.embedding import distances
 
 AS_FITTED = View(projected=True, rescaled=False)
 MAX_THRESHOLDS = 1 << 14

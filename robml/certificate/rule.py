@@ -1,13 +1,144 @@
-"""A Rule: a bound, with the rows and the assumptions that it needs, declared."""
+"""A Rule: a bound, with the rows and the assumptions that it needs; and the Evidence that it is measured on."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from robml.bounds import Bound
-from robml.certificate.evidence import Evidence
 from robml.certificate.needed import LogRows
+from robml.certificate.quantities import MAX_PAIRED_ROWS, RISKS, BoundSettings, Points
+from robml.evaluation.splitters import Rows
+from robml.learners.core.offer import Offer
+from robml.numerics import Array
+from robml.predictors.embedding import Embedding
+
+Value = TypeVar("Value")
+
+
+class Ball(NamedTuple):
+    center: Array
+    radius: float
+
+    @classmethod
+    def around(cls, X: Array) -> "Ball":
+        center = X.mean(axis=0)
+        return cls(center, float(np.linalg.norm(X - center, axis=1).max()))
+
+    def project(self, X: Array) -> tuple[Array, Array]:
+        """Which rows lie outside, and where they land."""
+        lengths = np.linalg.norm(X - self.center, axis=1)
+        outside = lengths > self.radius
+        return outside, self.center + (X[outside] - self.center) * (self.radius / lengths[outside, None])
+
+
+class View(NamedTuple):
+    """How a bound sees the metric: inputs projected onto the ball or not, and M rescaled or as fitted."""
+
+    projected: bool
+    rescaled: bool
+
+
+class Progress(NamedTuple):
+    """The outcome of progressive validation."""
+
+    y: Array  # of the scored rows
+    errors: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    offer: Offer
+    space: Embedding | None  # None for a classifier that has no `transform`
+    train: Rows  # in random order
+    n_classes: int  # 0 for a numeric target
+    settings: BoundSettings = field(default_factory=BoundSettings)
+    test: Rows | None = None  # in an order that ignores their values
+    test_wrong: Array | None = None  # for each test row, whether the classifier errs
+    test_residuals: Array | None = None  # or, for a numeric target, by how much the prediction is off
+    test_groups: Array | None = None
+    test_is_population: bool = False  # if so, a tuple may hold a row twice, and `test` is the exact risk
+    refutable: bool = True  # whether test rows that contradict a bound withdraw those from training rows
+    k: int | None = 3  # of the k-NN that made the test errors; None for another classifier
+    ball: Ball | None = None
+    caps_tried: int = 1
+    # Costly, so made only if a bound asks: a PrototypeClassifier that answers in class codes, and the eight refits.
+    prototypes: Callable[[], Any] | None = None
+    progress: Callable[[], Progress] | None = None
+    grouped: bool = False  # rows come in groups, and only the groups are independent
+    sample_flaw: str = ""  # why the rows, or the groups, are not an i.i.d. sample at all
+    training_flaw: str = ""  # why the training rows are not
+    holdout_flaw: str = ""  # why the test rows are not fresh
+    _memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """What several bounds share."""
+        if key not in self._memory:
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    # A rule that reads one of these three declares the need for it.
+    @property
+    def geometry(self) -> Embedding:
+        assert self.space is not None
+        return self.space
+
+    @property
+    def support(self) -> Ball:
+        assert self.ball is not None
+        return self.ball
+
+    @property
+    def held_out(self) -> Rows:
+        assert self.test is not None
+        return self.test
+
+    @property
+    def paired(self) -> Rows:
+        """The training rows whose n² pairs are summed. A bound for all M at once holds on any random part of them."""
+        if len(self.train.y) <= MAX_PAIRED_ROWS:
+            return self.train
+        return self.once("paired", lambda: Rows(self.train.X[:MAX_PAIRED_ROWS], self.train.y[:MAX_PAIRED_ROWS]))
+
+    def inputs(self, rows: Rows, projected: bool) -> Array:
+        if not projected:
+            return rows.X
+        outside, landed = self.support.project(rows.X)
+        X = rows.X.copy()
+        X[outside] = landed
+        return X
+
+    def points(self, rows: Rows, view: View) -> Points:
+        space = self.geometry
+
+        def projected() -> Array:
+            outside, landed = self.support.project(rows.X)
+            Z = self.points(rows, View(projected=False, rescaled=False)).Z.copy()
+            if outside.any():
+                Z[outside] = space(landed)
+            return Z
+
+        Z = self.once(("points", id(rows), view.projected), projected if view.projected else lambda: space(rows.X))
+        points = Points(Z, rows.y, space.similarity)
+        return points.scaled(space.unit) if view.rescaled else points
+
+    def on_test(self, quantity: str, view: View) -> tuple[float, float]:
+        """The quantity on the test rows, for the fitted metric and for the identity."""
+        test = self.test
+        if test is None:
+            return np.nan, np.nan
+
+        def risk(points: Points) -> float:
+            return RISKS[quantity](points, self.settings, not self.test_is_population)
+
+        return (
+            self.once((quantity, view), lambda: risk(self.points(test, view))),
+            self.once(
+                (quantity, "identity", view.projected), lambda: risk(Points(self.inputs(test, view.projected), test.y))
+            ),
+        )
 
 
 class Finding(NamedTuple):

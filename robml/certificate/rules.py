@@ -9,11 +9,10 @@ import numpy as np
 from robml.bounds import Bound
 from robml.bounds.tails import clopper_pearson, kl_limit
 from robml.certificate import holdout, moves, progressive, rademacher, robust
-from robml.certificate.evidence import Evidence
 from robml.certificate.needed import log10_rows
-from robml.certificate.rule import Finding, Measure, Rule
+from robml.certificate.rule import Evidence, Finding, Measure, Rule
 from robml.errors import InputError, suggest
-from robml.rows import BoundRow
+from robml.files.rows import BoundRow
 
 RULES: dict[str, Rule | Measure] = {
     "robustness": robust.robustness,

@@ -81,7 +81,7 @@ def run(
     with reporting_errors("interrupted; finished trials are kept, and the same command goes on from there"):
         from robml.api import make_plan, results_folder, run_plan
         from robml.cli.progress import TerminalObserver, say_ending, say_plan
-        from robml.experiment.execution.runner import RunOptions, survey
+        from robml.experiment.runner import RunOptions, survey
 
         plan = make_plan(config, overrides or [])
         folder = results_folder(plan, out)
@@ -107,7 +107,7 @@ def plot(folders: Folders) -> None:
     """
     with reporting_errors():
         from robml.report.figures import draw_folder, draw_side_by_side
-        from robml.report.results import Results
+        from robml.report.run.results import Results
 
         opened = [Results(folder) for folder in folders]
         for path in [*(path for results in opened for path in draw_folder(results)), *draw_side_by_side(opened)]:
@@ -128,12 +128,12 @@ def report(
     if any(path.is_file() or path.suffix == ".robml" for path in folders) or out:
         return report_model(folders, claims, out, force)
     with reporting_errors():
-        from robml.folder import REPORT_PAGE
-        from robml.ownership import refuse_foreign
+        from robml.files.folder import REPORT_PAGE
+        from robml.files.ownership import refuse_foreign
         from robml.report.figures import draw_folder
-        from robml.report.page import write_page
-        from robml.report.results import Results
-        from robml.report.writing import write_pooled_claims, write_report
+        from robml.report.run.page import write_page
+        from robml.report.run.results import Results
+        from robml.report.run.writing import write_pooled_claims, write_report
 
         opened = [Results(folder) for folder in folders]
         if claims:

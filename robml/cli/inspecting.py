@@ -33,10 +33,10 @@ def inspect(
 ) -> None:
     """Show how a table is read, or what a saved model holds."""
     with reporting_errors():
-        from robml.datasets.describe import describe
+        from robml.datasets.dataset import describe
         from robml.datasets.keys import open_table
         from robml.model.description import describe_model
-        from robml.model.storage import is_model_file, load
+        from robml.model.model import is_model_file, load
 
         if is_model_file(Path(table)):
             model = load(table)
@@ -57,8 +57,8 @@ def init(
     with reporting_errors():
         import shlex
 
-        from robml.bundled import bundled_configs
         from robml.config.starter import copy_shipped, write_starter
+        from robml.versions import bundled_configs
 
         remarks: list[str] = []
         if table not in bundled_configs() or Path(table).is_file():

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from robml.bounds import BOUNDS, STATEMENTS
-from robml.bundled import bundled_configs, bundled_tables
 from robml.datasets.noise import NOISES
 from robml.errors import InputError, suggest
 from robml.evaluation.scores import SCORES
 from robml.learners.registry import ALGORITHMS
+from robml.versions import bundled_configs, bundled_tables
 
 SYNONYMS = {"learners": "algorithms", "methods": "algorithms", "noises": "noise", "tables": "datasets"}
 

@@ -14,11 +14,11 @@ from robml.errors import InputError, naming
 from robml.progress import logging_to
 
 if TYPE_CHECKING:
-    from robml.cli.outputs import Written
     from robml.config.keys import ExperimentConfig
     from robml.fitting.method import Method
     from robml.formats.options import TableOptions
     from robml.model.model import Model
+    from robml.model.writing import Written
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `robml fit` wrote.")]
 NewTable = Annotated[
@@ -53,7 +53,7 @@ def fit(
     out: Annotated[Path, typer.Option(help="The model file to write, such as model.robml.")],
     label: Label = None,
     method: Annotated[
-        str | None, typer.Option(help="An algorithm of `robml list`, or a config's method. Default: auto.")
+        str | None, typer.Option(help="An algorithm of `robml list`, or a config's method. Otherwise: default.")
     ] = None,
     holdout: Annotated[
         float | None,
@@ -78,13 +78,13 @@ def fit(
 ) -> None:
     """Fit a model on your table, score it, certify it and save it."""
     with reporting_errors():
-        from robml.cli.outputs import FORCE
         from robml.config.loading import parse_yaml
         from robml.datasets.links import LinkFile
+        from robml.files.ownership import check_output, refuse_foreign
         from robml.fitting.deciding import Wishes
         from robml.fitting.route import fit_model
         from robml.model.archive import SIGNATURE
-        from robml.ownership import check_output, refuse_foreign
+        from robml.model.writing import FORCE
         from robml.validation import as_flag
 
         check_output(out, [source, pairs, triplets])
@@ -107,8 +107,7 @@ def _fit_request(
     source: str, label: str | None, method: str | None, settings: list[str]
 ) -> tuple["TableOptions", "Method", "ExperimentConfig"]:
     """The table, the method and the settings that the options of `fit` state."""
-    from robml.config.for_fit import fit_request
-    from robml.config.keys import ExperimentConfig
+    from robml.config.keys import ExperimentConfig, fit_request
     from robml.config.loading import is_config, load_source, parse_yaml
     from robml.fitting.method import method_keys
 
@@ -121,13 +120,13 @@ def _fit_request(
     others = [text for text in settings if text.split("=")[0].split(".")[0].strip() in general]
     keys = table_keys(source, label, [text for text in settings if text not in others])
     stated = parse_yaml(method) if method and method.startswith("{") else method
-    content = load_source({"dataset": keys, "methods": [method_keys(stated or "auto")]}, others).content
+    content = load_source({"dataset": keys, "methods": [method_keys(stated or "default")]}, others).content
     return fit_request(content, [Path()], None)
 
 
 def _table(table: str, settings: list[str] | None, outputs: list[Path | None]) -> "TableOptions":
     from robml.datasets.keys import table_options
-    from robml.ownership import check_output
+    from robml.files.ownership import check_output
 
     options = table_options(table_keys(table, None, settings) if settings else {"path": table})
     for output in filter(None, outputs):
@@ -138,8 +137,8 @@ def _table(table: str, settings: list[str] | None, outputs: list[Path | None]) -
 def _open(
     path: Path, table: str, settings: list[str] | None, outputs: list[Path | None]
 ) -> tuple["Model", "TableOptions"]:
-    from robml.model.storage import load
-    from robml.ownership import check_output
+    from robml.files.ownership import check_output
+    from robml.model.model import load
 
     options = _table(table, settings, outputs)
     for output in filter(None, outputs):
@@ -181,14 +180,14 @@ def predict(
 ) -> None:
     """Predict new rows with a saved model."""
     with reporting_errors():
-        from robml.cli.predictions import Extras, write_predictions
         from robml.datasets.links import LinkFile
-        from robml.ownership import check_output
+        from robml.files.ownership import check_output
+        from robml.model.writing import Extras, write_predictions
 
         model, options = _open(model_file, table, settings, [out])
         extras = Extras(coverage, by_class, not on_average, max_error, reasons or 0)
         if links := LinkFile.given(pairs, triplets):
-            from robml.cli.judgements import write_judgements
+            from robml.model.writing import write_judgements
 
             if extras != Extras():
                 raise InputError(f"sets, intervals, sure answers and reasons are for rows, and not for --{links.kind}")
@@ -229,7 +228,7 @@ def match(
 ) -> None:
     """Find duplicates, or links, with a model of pairs."""
     with reporting_errors():
-        from robml.cli.judgements import write_matches
+        from robml.model.writing import write_matches
 
         model, options = _open(model_file, items, settings, [out])
         second = None if other is None else _table(other, settings, [out])
@@ -246,8 +245,8 @@ def transform(
 ) -> None:
     """Write or draw rows in a saved model's learnt space."""
     with reporting_errors():
-        from robml.cli.outputs import FORCE, PlotSample, write_points
-        from robml.ownership import refuse_foreign
+        from robml.files.ownership import refuse_foreign
+        from robml.model.writing import FORCE, PlotSample, write_points
 
         if out is None and plot is None:
             raise InputError("give --out, --plot, or both")
@@ -259,7 +258,7 @@ def transform(
         sample = PlotSample(model, MAX_PLOTTED_ROWS if plot else 0)
         written = write_points(model, options, out, force, sample.add)
         if plot:
-            from robml.report.figures.space import draw_space
+            from robml.report.figures.model import draw_space
 
             draw_space(*sample.drawn(), plot, force=True)
         if out and plot:
@@ -278,7 +277,7 @@ def neighbors(
 ) -> None:
     """Explain predictions by the nearest training rows."""
     with reporting_errors():
-        from robml.cli.outputs import write_neighbors
+        from robml.model.writing import write_neighbors
 
         model, options = _open(model_file, table, settings, [out])
         _report(write_neighbors(model.with_search(search), options, k, out, force), out)
@@ -286,11 +285,11 @@ def neighbors(
 
 def report_model(paths: list[Path], claims: Path | None, out: Path | None, force: bool) -> None:
     with reporting_errors():
-        from robml.cli.outputs import FORCE
-        from robml.folder import write_text
-        from robml.model.storage import load
-        from robml.ownership import check_output, is_model_page
-        from robml.report.model_page import model_page
+        from robml.files.folder import write_text
+        from robml.files.ownership import check_output, is_model_page
+        from robml.model.model import load
+        from robml.model.writing import FORCE
+        from robml.report.model.page import model_page
 
         if len(paths) > 1 or claims or paths[0].is_dir():
             raise InputError("give one model, with or without --out; or else results folders, with or without --claims")

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
 from robml.cli.console import say
-from robml.experiment.execution.runner import Observer, Tally, describe
-from robml.experiment.execution.tasks import Plan
-from robml.folder import REPORT_PAGE
-from robml.ownership import is_ours
-from robml.report.overview import overview
-from robml.report.results import Results
+from robml.experiment.runner import Observer, Tally, describe
+from robml.experiment.tasks import Plan
+from robml.files.folder import REPORT_PAGE
+from robml.files.ownership import is_ours
+from robml.report.run.overview import overview
+from robml.report.run.results import Results
 from robml.text import one_line
 
 LOG_EVERY_SECONDS = 30

@@ -1,16 +1,18 @@
-"""The keys of an experiment's config. docs/config.md explains them."""
+"""The keys of an experiment's config, and what `robml fit` takes from them. docs/config.md explains each."""
 
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from robml.config.sections import BaseConfig
 from robml.datasets.keys import TableKeys
 from robml.datasets.noise import NOISES
-from robml.errors import suggest
+from robml.errors import InputError, suggest
 from robml.fitting.method import Method
 from robml.fitting.settings import FitSettings
-from robml.validation import Distinct, Flag, Positive, Section, as_list
+from robml.formats.options import TableOptions
+from robml.validation import Distinct, Flag, Positive, Section, as_list, validated
 
 MAX_NOISE_DIM = 100_000
 NoiseDim = Annotated[int, Field(ge=0, le=MAX_NOISE_DIM)]
@@ -69,3 +71,22 @@ class ExperimentConfig(FitSettings, BaseConfig):
         if self.conventions and ("standardize" in self.model_fields_set or "kind" in self.noise.model_fields_set):
             raise ValueError("`conventions` sets `standardize` and `noise.kind`; remove those keys")
         return self
+
+
+def fit_request(
+    content: dict[str, Any], folders: list[Path], name: str | None
+) -> tuple[TableOptions, Method, ExperimentConfig]:
+    """The table, the method of that name, and the settings."""
+    if "study" in content:
+        raise InputError("a study has no method to fit")
+    config = validated(ExperimentConfig, content)
+    methods = {method.title: method for method in config.methods}
+    name = name or next((title for title in ("default", "auto") if title in methods), None)
+    if name is None and len(methods) > 1:
+        raise InputError(f"it has several methods; name one with --method: {', '.join(methods)}")
+    name = name or next(iter(methods))
+    if name not in methods:
+        raise InputError(f"it has no method {name!r}; {suggest(name, methods)}")
+    if len(config.dataset) > 1 or config.conventions:
+        raise InputError("a model needs one table and no `conventions`; choose with --set dataset=...")
+    return config.dataset[0].resolved(folders), methods[name], config

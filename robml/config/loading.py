@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 
 import yaml
 
-from robml.bundled import bundled_configs
 from robml.errors import InputError, brief, suggest
 from robml.formats.source import decode
+from robml.versions import bundled_configs
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20

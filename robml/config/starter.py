@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from robml.bundled import bundled_configs, bundled_tables
 from robml.datasets.keys import open_table
 from robml.errors import InputError
-from robml.folder import relative, write_text
+from robml.files.folder import relative, write_text
 from robml.text import for_terminal
+from robml.versions import bundled_configs, bundled_tables
 
 TEMPLATE = """\
 # {rows} rows, {features} features, {target}. `robml inspect` shows how the table is read.

@@ -1,18 +1,23 @@
-"""A labelled table, as read and before any split."""
+"""A labelled table, as read and before any split; and the same in words, for `robml inspect`."""
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from robml.datasets.kinds.base import Words
+from robml.datasets.calendar import spelt_date
+from robml.datasets.kinds import KINDS
+from robml.datasets.kinds.base import Feature, Words
 from robml.datasets.schema import TableSchema
+from robml.errors import listed
 from robml.formats.raw import Layout, Text
 from robml.notices import Notices
 from robml.numerics import Array
 from robml.numerics.row_info import NO_INFO, RowInfo
+from robml.text import one_line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,3 +84,70 @@ class Dataset:
 
     def file_rows(self, rows: Array) -> Array:
         return rows if self.rows is None else self.rows[rows]
+
+
+MAX_COLUMNS = 60
+
+
+def describe(dataset: Dataset) -> list[str]:
+    n, p = dataset.X.shape
+    y = dataset.y
+    target = f"{len(dataset.classes)} classes" if dataset.classes else "a numeric target"
+    lines = [
+        f"{dataset.name}: {n - dataset.n_fixed_test} rows, {p} features, {target}",
+        "read as: " + ", ".join(f"{key} {value}" for key, value in dataset.layout.shown().items()),
+        f"label: {dataset.schema.label.name}",
+    ]
+    if dataset.classes:
+        classes = sorted(zip(dataset.classes, np.bincount(y[: n - dataset.n_fixed_test]), strict=True))
+        lines.append("classes: " + listed((f"{name}: {size}" for name, size in classes), 30))
+        lines.append(f"always guessing the largest class has error {dataset.majority_error:.3f}")
+    else:
+        lines.append(f"target: {y.min():g} to {y.max():g}, mean {y.mean():g}, standard deviation {y.std():g}")
+    if dataset.info.groups is not None:
+        sizes = np.bincount(dataset.info.groups)
+        lines.append(f"groups: {len(sizes)}, of {sizes.min()} to {sizes.max()} rows")
+    if dataset.info.times is not None:
+        lines.append(f"time: {len(np.unique(dataset.info.times))} distinct values; the latest rows are tested")
+    if dataset.n_fixed_test:
+        lines.append(f"test file: {dataset.n_fixed_test} more rows")
+    lines.append("features:")
+    lines += feature_lines(dataset.schema, dataset.X)
+    return [one_line(line) for line in lines + dataset.notices.lines]
+
+
+def feature_lines(schema: TableSchema, X: Array | None = None) -> list[str]:
+    """A line for each of the table's own columns, with the range and the gaps of its values, if those are given."""
+    names, owners = schema.owners
+    width = min(max(map(len, names)), 30)
+    lines = []
+    for place, name in enumerate(names[:MAX_COLUMNS]):
+        members = np.flatnonzero(owners == place)
+        feature = schema.features[members[0]]
+        content = f"vector of {len(members)} numbers" if feature.vector else KINDS[feature.kind].describe(feature)
+        if X is not None:
+            values = X[:, members[0]]
+            ends = float(np.nanmin(values)), float(np.nanmax(values))
+            if feature.kind == "number" and not feature.vector:
+                content += ", {:g} to {:g}".format(*ends)
+            elif feature.kind == "date":
+                content += ", {} to {}".format(*map(spelt_date, ends))
+            if gaps := int(np.isnan(values).sum()):
+                content += f"; {gaps} missing"
+        lines.append(f"  {name:<{width}}  {content}")
+    if len(names) > MAX_COLUMNS:
+        lines.append(f"  and {len(names) - MAX_COLUMNS} more")
+    return lines
+
+
+def spelt_cell(feature: Feature, value: float, words: Words | None = None) -> str:
+    """A cell as it was read, in a few characters."""
+    if math.isnan(value):
+        return "missing"
+    if feature.levels is not None:
+        return feature.levels[int(value)][:40] if value >= 0 else "a new category"
+    if feature.kind == "text":
+        return (words or {}).get(value, "other text")[:40]
+    if feature.kind == "date":
+        return spelt_date(value)
+    return f"{value:.7g}" + (" s" if feature.kind == "duration" else "")

@@ -9,7 +9,7 @@ from robml.datasets.dataset import Dataset
 from robml.datasets.kinds import KINDS
 from robml.datasets.kinds.base import Cells, Feature, Kind, Words
 from robml.numerics import Array
-from robml.numerics.column_blocks import Blocks
+from robml.numerics.column_scaling import Blocks
 
 
 def encoded_width(features: list[Feature]) -> int:

@@ -15,7 +15,7 @@ from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request, Text
 from robml.notices import Code
 from robml.numerics import Array
-from robml.numerics.outliers import far_values
+from robml.numerics.column_scaling import far_values
 
 SMALL_CLASS = 5
 MAX_LABEL_COLUMNS = 200

@@ -1,27 +1,142 @@
-"""From a user's table to a Dataset: the role of each column, and its schema."""
+"""From a table, its `time` column and its `test` file to a Dataset."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from robml.datasets import screening
-from robml.datasets.columns import ColumnReader
+from robml.datasets.columns import ColumnReader, sentinels, vector_widths, with_components
 from robml.datasets.dataset import Dataset
-from robml.datasets.dependence import is_id, note_copies, note_repeating_ids
-from robml.datasets.kinds.base import Feature
+from robml.datasets.kinds.base import Column, Feature, Kind
+from robml.datasets.kinds.date import Date, Duration
 from robml.datasets.labels import label_position, label_text, read_label, with_labels
-from robml.datasets.schema import TableSchema, read_groups, read_weights
-from robml.datasets.second_file import with_test_file
-from robml.datasets.times import read_times
-from robml.datasets.vectors import vector_widths, with_components
-from robml.errors import InputError, naming
-from robml.formats import read_raw
+from robml.datasets.schema import UNKNOWN_CLASS, TableSchema, read_groups, read_weights
+from robml.datasets.screening import is_id, note_copies, note_repeating_ids
+from robml.errors import InputError, brief, listed, naming
+from robml.formats import UnusedKey, read_raw
+from robml.formats.cells import loose_name, number
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request
 from robml.notices import Code, Notice, Notices
 from robml.numerics import Array
 from robml.numerics.row_info import RowInfo
+
+# Numbers that may be dates whose year comes last, and that then sort in another order than the dates do.
+_YEAR_LAST = re.compile(r"(?:0?[1-9]|1[0-2])\.?(?:19|20)\d\d|(?:[0-2]?\d|3[01])(?:[0-2]\d|3[01])(?:19|20)\d\d")
+_YEAR_FIRST = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])?")
+
+
+def read_times(table: RawTable, position: int, options: TableOptions) -> Array:
+    column = Column(table=table, position=position, options=options, is_stated=True)
+    try:
+        times = _times(column)
+    except InputError as error:
+        raise InputError(f"`time`: {error}") from None
+    is_missing = np.isnan(times) | np.isin(times, sentinels(options))
+    if is_missing.any():
+        place = table.place(np.argmax(is_missing))
+        raise InputError(f"`time`: in column {column.name!r}, {place} has no value; fill it in")
+    return times
+
+
+def _times(column: Column) -> Array:
+    cells = list(column.counts)
+    values = {cell: number(cell, column.table.decimal or ".") for cell in cells}
+    strays = [cell for cell, value in values.items() if value is None]
+    if column.options.time_format or 2 * len(strays) > len(cells):
+        kinds: list[type[Kind]] = [Date] if column.options.time_format else [Duration, Date]
+        for kind in kinds:
+            if feature := kind.infer(column):
+                return kind.read(feature, column)
+    if strays:
+        raise InputError(
+            f"in column {column.name!r}, {column.place(strays[0])} has {brief(strays[0])}, which is neither a number "
+            "nor a date like the others; correct it, or set `time_format`"
+        )
+    if cells and all(map(_YEAR_LAST.fullmatch, cells)) and not all(map(_YEAR_FIRST.fullmatch, cells)):
+        raise InputError(
+            f"{brief(cells[0])} looks like a date that ends with its year, and would sort wrongly as a number; "
+            "set `time_format`, such as '%m.%Y' or '%d%m%Y'"
+        )
+    return column.mapped(values.__getitem__)  # type: ignore[arg-type]
+
+
+def with_test_file(dataset: Dataset, first: RawTable, options: TableOptions) -> Dataset:
+    schema = dataset.schema
+    if options.labels is not None:
+        raise InputError("`test` cannot be used with `labels`; put the labels into both tables")
+    table = _read_test_table(schema, options)
+    lacking: set[str] = set()
+    X = schema.read_features(table, options, dataset.words, lacking)
+    dataset.notices.add(Code.LACKING_COLUMN, items=sorted(lacking))
+    y = _read_test_labels(schema, table, options)
+    rows = np.flatnonzero(~np.isnan(y))
+    if not rows.size:
+        raise InputError(f"its label column {schema.label.name!r} is empty")
+    if len(rows) < len(y):
+        dataset.notices.add(Code.UNLABELLED_TEST, rows=len(y) - len(rows))
+    return replace(
+        dataset,
+        X=np.concatenate([dataset.X, X[rows]]),
+        y=np.concatenate([dataset.y, y[rows].astype(dataset.y.dtype)]),
+        rows=np.concatenate([dataset.file_rows(np.arange(len(dataset.y))), rows]),
+        n_fixed_test=len(rows),
+        info=_joined_info(dataset, first, table.take(rows), options),
+    )
+
+
+def _read_test_table(schema: TableSchema, options: TableOptions) -> RawTable:
+    """Read it with the first file's keys; or, if it is of another format, with only those that suit any."""
+    keys = options.model_copy(update={"path": options.test})
+    try:
+        return read_raw(schema.request(keys))
+    except UnusedKey:
+        return read_raw(schema.request(TableOptions(path=keys.path, frames=keys.frames, decimal=keys.decimal)))
+
+
+def _read_test_labels(schema: TableSchema, table: RawTable, options: TableOptions) -> Array:
+    labels = schema.read_labels(table, options)
+    if labels is None:
+        raise InputError(f"it lacks the label column {schema.label.name!r}")
+    y, text = labels
+    if schema.label.levels and (y == UNKNOWN_CLASS).any():
+        row = int(np.argmax(y == UNKNOWN_CLASS))
+        raise InputError(
+            f"{table.place(row)} has the class {text.levels[text.codes[row]]!r}, which no training row has; "
+            f"the classes are {listed(map(repr, schema.label.levels))}"
+        )
+    return y
+
+
+def _joined_info(dataset: Dataset, first: RawTable, table: RawTable, options: TableOptions) -> RowInfo:
+    def position(key: str) -> int:
+        place = first.position(key, getattr(options, key))
+        found = dataset.schema.locate(table, [Feature(name=first.names[place], position=place)])[0]
+        if found is None:
+            raise InputError(f"it lacks the `{key}` column {first.names[place]!r}")
+        return found
+
+    info = dataset.info
+    if options.group is not None:
+        labelled = first.take(dataset.file_rows(np.arange(len(dataset.y))))
+        earlier = read_groups(labelled, first.position("group", options.group), options)
+        later = read_groups(table, position("group"), options)
+        known = set(map(loose_name, earlier.levels))
+        if shared := sorted(level for level in later.levels if loose_name(level) in known):
+            raise InputError(f"a `group` must stay on one side, but both tables have {listed(map(repr, shared), 4)}")
+        info = info._replace(groups=np.concatenate([earlier.codes, len(earlier.levels) + later.codes]))
+    if info.times is not None:
+        times = read_times(table, position("time"), options)
+        if times.min() <= info.times.max():
+            place = table.place(int(times.argmin()))
+            raise InputError(f"with `time`, test rows must be later than all others; {place} is not")
+        info = info._replace(times=np.concatenate([info.times, times]))
+    if info.weights is not None:
+        info = info._replace(weights=np.concatenate([info.weights, read_weights(table, position("weight"), options)]))
+    return info
 
 
 class Roles(NamedTuple):

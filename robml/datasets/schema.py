@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from robml.datasets.columns import ColumnReader
+from robml.datasets.columns import ColumnReader, with_components
 from robml.datasets.kinds import KINDS
 from robml.datasets.kinds.base import Feature, Words, blank_cells
 from robml.datasets.kinds.number import Number
 from robml.datasets.labels import label_text
-from robml.datasets.vectors import with_components
 from robml.errors import InputError, listed, suggest
 from robml.formats.cells import is_number, matched_names, number, same_name, spelling
 from robml.formats.options import NameOrPosition, TableOptions

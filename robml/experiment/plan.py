@@ -16,23 +16,32 @@ from robml.datasets.encoder import encoded_width
 from robml.errors import InputError
 from robml.evaluation.scores import constant_score
 from robml.evaluation.splitters import Splitter
-from robml.experiment.execution.tasks import Failure, Finished, Setup, Task
+from robml.experiment.tasks import Failure, Finished, Setup, Task
 from robml.experiment.trial import MAX_MATRIX_COLUMNS, Shared, run_trial, warm_up
+from robml.files.folder import Row
+from robml.files.rows import (
+    BoundRow,
+    ColumnRow,
+    MatrixRow,
+    PredictionRow,
+    ResampleRow,
+    TrialRow,
+    as_columns,
+    columns_of,
+)
 from robml.fitting.assess import MAX_LISTED_COLUMNS
 from robml.fitting.classes import looking_in
 from robml.fitting.method import Recipe, check_recipe, prepare_method
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Draw, check_split, split_notices, splits_differ
-from robml.folder import Row
 from robml.numerics.memory import require_memory
 from robml.numerics.row_info import take
 from robml.numerics.search import import_faiss
 from robml.numerics.seeds import digest
-from robml.rows import BoundRow, ColumnRow, MatrixRow, PredictionRow, ResampleRow, TrialRow, as_columns, columns_of
 from robml.versions import code_version
 
 MAX_CHECKED_SPLITS = 1000
-SCALE_FREE = ("auto", "evidence", "prototypes")  # they have no `standardize`, and units do not matter to them
+SCALE_FREE = ("default", "auto", "evidence", "prototypes")  # they have no `standardize`, and ignore units
 
 
 class Convention(NamedTuple):

@@ -13,7 +13,8 @@ from robml.certificate.certify import fit_prototypes
 from robml.datasets.dataset import Dataset
 from robml.datasets.schema import plain_schema
 from robml.evaluation.scores import SCORES, Answers
-from robml.experiment.execution.tasks import TaskOutput
+from robml.experiment.tasks import TaskOutput
+from robml.files.rows import MatrixRow, ResampleRow, TrialRow, as_columns
 from robml.fitting.assess import answer_test_rows, certify_fit, column_weights, resampled_scores
 from robml.fitting.classes import ClassSource
 from robml.fitting.method import Recipe
@@ -23,7 +24,6 @@ from robml.fitting.train import Fit, fit_best
 from robml.numerics import Array
 from robml.numerics.search import FaissIndex
 from robml.numerics.seeds import plain
-from robml.rows import MatrixRow, ResampleRow, TrialRow, as_columns
 
 MAX_MATRIX_COLUMNS = 300
 # Leave-one-out costs as much as a search for every training row.
@@ -97,8 +97,8 @@ def run_trial(shared: Shared, draw: Draw, recipe_key: str, with_matrix: bool) ->
 
 
 def _linear_part(fit: Fit) -> Array | None:
-    if fit.offer.process is not None:
-        return fit.offer.process.embedding.L
+    if fit.offer.space is not None:
+        return fit.offer.space.L
     if fit.offer.L is None and fit.space:
         return fit.space.linear
     return fit.offer.L

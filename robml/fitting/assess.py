@@ -9,24 +9,24 @@ import numpy as np
 
 from robml.certificate import progressive
 from robml.certificate.certify import FILLED, REUSED
-from robml.certificate.evidence import Ball, Evidence, Progress
+from robml.certificate.rule import Ball, Evidence, Progress
 from robml.certificate.rules import bound_rows
 from robml.datasets.dataset import Dataset
 from robml.evaluation.intervals import N_RESAMPLES, Estimate, as_share, bootstrap_t, mean_of_shares
 from robml.evaluation.scores import SCORES, Answers, constant_score
 from robml.evaluation.splitters import Rows, Split
+from robml.files.rows import BoundRow
 from robml.fitting.method import Recipe
 from robml.fitting.settings import BoundOptions, FitSettings
 from robml.fitting.split import Draw, Parts, draw_parts
 from robml.fitting.train import Fit, fit_best
 from robml.model.assessment import Scored
 from robml.numerics import Array
-from robml.numerics.copies import reuses
-from robml.numerics.importance import column_importances
+from robml.numerics.column_scaling import column_importances
+from robml.numerics.ordering import reuses
 from robml.numerics.row_info import take
 from robml.numerics.seeds import rng_for
 from robml.predictors.embedding import Embedding
-from robml.rows import BoundRow
 
 # A metric that uses every column has its weights listed only up to this many.
 MAX_LISTED_COLUMNS = 2000

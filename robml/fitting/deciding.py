@@ -11,7 +11,7 @@ from robml.bounds.conformal import complement, last_passing, score_limit
 from robml.bounds.tails import kl_limit
 from robml.datasets.dataset import Dataset
 from robml.errors import InputError, brief, listed, suggest
-from robml.formats.typed_columns import cell_of
+from robml.formats.frames import cell_of
 from robml.model.assessment import Decision, HeldOut
 from robml.model.guarantees import ROUNDING, check_share
 from robml.numerics import Array

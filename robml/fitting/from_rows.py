@@ -25,6 +25,7 @@ from robml.fitting.settings import FitSettings
 from robml.fitting.split import Draw, Parts, check_split, draw_parts, split_notices
 from robml.fitting.train import Fit, fit_best, predictor_of
 from robml.formats.options import TableOptions
+from robml.learners.default.metric import DefaultMetric
 from robml.model.assessment import Assessment
 from robml.notices import Code, Notices
 from robml.numerics.memory import require_memory
@@ -109,6 +110,7 @@ class LabelledRows:
         assessment = Assessment(
             method=self._method_title(fit),
             params={key: value for key, value in (self.recipe.arguments | fit.choice).items() if np.ndim(value) == 0},
+            plan=getattr(fit.estimator, "plan_", ""),
             table=self.dataset.name,
             task=self.dataset.task,
             n_trained=len(parts.train.y),
@@ -161,10 +163,9 @@ class LabelledRows:
         return replace(assessment, n_other_fits=folds or 1, n_scored=len(y), scores=scores)
 
     def _method_title(self, fit: Fit) -> str:
-        details = [type(fit.estimator).__name__]
-        if fit.offer.choice == "evidence":
-            details = ["EvidenceMetric"]
-        elif fit.offer.choice:
-            details.append(f"which chose {fit.offer.choice!r}")
+        details = [] if isinstance(fit.estimator, DefaultMetric) else [type(fit.estimator).__name__]
+        if fit.offer.choice:
+            details = ["AutoMetric", f"which chose {fit.offer.choice!r}"]
         details += [f"{key}={value}" for key, value in fit.choice.items()]
-        return f"{self.method.title} ({', '.join(details)}) with {fit.predictor.head.describe()}"
+        title = f"{self.method.title} ({', '.join(details)})" if details else self.method.title
+        return f"{title} with {fit.predictor.head.describe()}"

@@ -12,10 +12,9 @@ from robml.datasets.dataset import Dataset
 from robml.datasets.links import LinkFile, Links, id_column, link, row_numbers
 from robml.datasets.reading import read_dataset
 from robml.errors import InputError, naming
+from robml.evaluation.calibration import best_slope
 from robml.evaluation.scores import area_under_roc
-from robml.evaluation.splitters import Split
-from robml.evaluation.tuple_split import split_by_item
-from robml.evaluation.verification import best_slope
+from robml.evaluation.splitters import Split, split_by_item
 from robml.fitting.assess import column_weights
 from robml.fitting.deciding import Wishes
 from robml.fitting.from_rows import ESTIMATE_SHARE
@@ -29,7 +28,7 @@ from robml.learners.logistic import FieldMetric
 from robml.learners.tuples import FromPairs, FromTriplets
 from robml.model.assessment import Assessment, Scored
 from robml.numerics import Array
-from robml.numerics.outliers import OutlierWarning
+from robml.numerics.column_scaling import OutlierWarning
 from robml.numerics.row_info import take
 from robml.numerics.seeds import rng_for
 from robml.predictors.heads import ThresholdHead
@@ -129,11 +128,11 @@ class LinkedItems:
 
 def _learner(method: Method, kind: str) -> Any:
     """The learner for tuples; None for the default."""
-    if method.algorithm == "auto" and not (method.tune or method.arguments or method.model_extra):
+    if method.algorithm in ("default", "auto") and not (method.tune or method.arguments or method.model_extra):
         return None
     if method.algorithm not in ABLE[kind] or method.tune:
         able = ", ".join(ABLE[kind])
-        raise InputError(f"for {kind}, --method is one of auto, {able}, with no `tune`; got {method.algorithm}")
+        raise InputError(f"for {kind}, --method is one of default, {able}, with no `tune`; got {method.algorithm}")
     return prepare_method(method, standardize=True).build({}, 0)
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from robml.fitting.split import Parts
-from robml.learners.inputs.sample import column_scales
+from robml.learners.core.sample import column_scales
 from robml.model.assessment import Importance
 from robml.model.reasons import outputs, players, shared_out
 from robml.numerics import Array
-from robml.numerics.copies import n_distinct, row_hashes
-from robml.numerics.importance import column_importances
+from robml.numerics.column_scaling import column_importances
 from robml.numerics.knn import NearestNeighbors
+from robml.numerics.ordering import n_distinct, row_hashes
 from robml.numerics.row_info import take
 from robml.numerics.threads import map_in_order
 from robml.predictors.predictor import Predictor, of_classes

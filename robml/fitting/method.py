@@ -14,10 +14,11 @@ from sklearn.base import is_classifier
 from robml.errors import InputError, suggest
 from robml.evaluation.scores import SCORES
 from robml.fitting.classes import GIVEN_CLASSES, ClassSource, import_class, restore_class, source_of
-from robml.learners.adapter import Standardized, uses_own_classifier
-from robml.learners.base import MetricLearner
-from robml.learners.offer import traits_of
-from robml.learners.predictors import MetricClassifier, MetricRegressor
+from robml.learners.core.adapter import Standardized, uses_own_classifier
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.offer import traits_of
+from robml.learners.default.estimators import MetricClassifier, MetricRegressor
+from robml.learners.default.metric import DefaultMetric
 from robml.learners.registry import ALGORITHMS
 from robml.predictors.registry import fittable_heads
 from robml.validation import Flag, Name, Section, as_flag
@@ -122,13 +123,13 @@ def prepare_method(
     if task == "regression" and hasattr(cls, "offer"):
         if "task" not in parameters:
             raise InputError(
-                f"{method.algorithm} needs classes; with `task: regression` use auto, evidence, nca, sparse or identity"
+                f"{method.algorithm} needs classes; for `task: regression` use default, auto, evidence, nca or sparse"
             )
         arguments.setdefault("task", task)
     weighs_raw_columns = traits_of(cls).weighs_raw_columns
     if weighs_raw_columns and method.standardize and not hasattr(cls, "transform"):
         raise InputError("`standardize` has no meaning for prototypes, which weigh the raw columns themselves")
-    classifier = method.classifier or ("own" if uses_own_classifier(cls) else "knn")
+    classifier = method.classifier or _default_head(cls, ks)
     if ks and classifier != "knn":
         raise InputError(f"`k` has no meaning with `classifier: {classifier}`; set `classifier: knn`")
     scales_itself = "standardize" in parameters or weighs_raw_columns
@@ -142,6 +143,12 @@ def prepare_method(
         classifier=classifier,
         ks=tuple(ks),
     )
+
+
+def _default_head(cls: type, ks: list[int]) -> str:
+    if cls is DefaultMetric and not ks:
+        return "auto"
+    return "own" if uses_own_classifier(cls) else "knn"
 
 
 def check_recipe(recipe: Recipe, n_rows: int, widths: set[int], scores: list[str]) -> str:
@@ -197,7 +204,10 @@ def method_keys(method: Any) -> dict[str, Any]:
 def _predictor_keys(predictor: Any) -> dict[str, Any]:
     if getattr(predictor, "class_weight", None) is not None:
         raise InputError("`class_weight` has no meaning in robml.fit; use `cost_ratio`, or a column under `weight`")
-    keys = method_keys("auto" if predictor.metric is None else predictor.metric) | {"classifier": predictor.head}
+    metric = predictor.metric
+    if metric is None:
+        metric = "default" if predictor.head == "auto" and predictor.n_neighbors is None else "auto"
+    keys = method_keys(metric) | {"classifier": predictor.head}
     if predictor.n_neighbors is None:
         return keys
     return keys | {"k": predictor.n_neighbors, "classifier": "knn" if predictor.head == "auto" else predictor.head}

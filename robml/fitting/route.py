@@ -1,29 +1,70 @@
 """The one route of `robml fit` and `robml.fit`, from rows or from tuples: read, split, train, assess."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from robml.datasets.keys import table_options
 from robml.datasets.links import LinkFile
 from robml.errors import InputError
-from robml.fitting.command import command_words
 from robml.fitting.deciding import Wishes
 from robml.fitting.from_rows import LabelledRows
 from robml.fitting.from_tuples import LinkedItems
-from robml.fitting.method import Method, refuse_unsavable
+from robml.fitting.method import Method, method_keys, refuse_unsavable
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Parts
 from robml.fitting.train import Fit
 from robml.formats.options import TableOptions
 from robml.model.applying import Extent
 from robml.model.assessment import Assessment
-from robml.model.differences import kept_cells
 from robml.model.model import Model
 from robml.model.profile import REFERENCE_ROWS, Profile, Seen
+from robml.model.reasons import kept_cells
 from robml.notices import Code, FitWarning, Notice, Notices, TableWarning, announce
 from robml.numerics.threads import single_threaded_blas
+from robml.progress import printing_if
+from robml.validation import validated
 from robml.versions import versions
+
+
+def command_words(
+    table: TableOptions, method: Method, settings: FitSettings, holdout: float, links: LinkFile | None, wishes: Wishes
+) -> list[str]:
+    """The words of `robml fit`. Files go by their names alone, so that a model tells nothing of its owner's folders."""
+    words = ["robml", "fit", _file_name(table, table.path)]
+    if links is not None:
+        words += [f"--{links.kind}", _file_name(links.options, links.options.path)]
+    keys = table.model_dump(exclude_defaults=True, exclude={"path"})
+    keys |= {key: _file_name(table, keys[key]) for key in ("test", "labels") if key in keys}
+    if isinstance(label := keys.get("label"), str) and not label.lstrip("-").isdecimal():
+        words += ["--label", keys.pop("label")]
+    stated = method.model_dump(exclude_defaults=True)
+    if stated not in (method_keys("default"), method_keys("auto")):
+        words += ["--method", method.algorithm if stated == method_keys(method.algorithm) else _as_yaml(stated)]
+    if holdout != 0.2:
+        words += ["--holdout", f"{holdout:g}"]
+    keys |= settings.model_dump(exclude_defaults=True, include=set(FitSettings.model_fields))
+    for name, value in wishes.stated.items():
+        if name == "neighbors":
+            keys[name] = value
+        else:
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    for key, value in keys.items():
+        words += ["--set", f"{key}={_as_yaml(value)}"]
+    return [*words, "--out", "model.robml"]
+
+
+def _file_name(options: TableOptions, path: str) -> str:
+    return f"{path.replace(' ', '_')}.csv" if path in options.frames else Path(path).name
+
+
+def _as_yaml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=lambda other: getattr(other, "tolist", other.__repr__)())
+
 
 HOLDOUT = 0.2
 NO_WISHES = Wishes()
@@ -117,3 +158,81 @@ def _profile(parts: Parts, fit: Fit) -> Profile:
             parts.blocks,
             fit.predictor,
         )
+
+
+def fit(
+    table: Any,
+    label: Any = None,
+    method: Any = "default",
+    holdout: float = 0.2,
+    *,
+    scores: Sequence[str] | None = None,
+    seed: int = 0,
+    verbose: bool = False,
+    positive: Any = None,
+    recall: float | None = None,
+    precision: float | None = None,
+    cost_ratio: float | None = None,
+    pairs: Any = None,
+    triplets: Any = None,
+    neighbors: bool = True,
+    **table_keys: Any,
+) -> Model:
+    """Fit a model on a table, and score and certify it on rows that it never saw.
+
+    Parameters
+    ----------
+    table : str, Path, DataFrame, ndarray, dict or list of dicts
+        A file in any format that robml reads, the name of a shipped table, or a table in memory.
+    label : str or int, optional
+        The column to predict. The default is the last. With `pairs` or `triplets`, the column of ids.
+    method : str, dict or estimator, default="default"
+        One of robml's learners: by name, as a config's method, or as an estimator. "default" is the model of
+        `MetricClassifier` and `MetricRegressor`, "evidence" is its Gaussian process alone, and the others are followed
+        by 3-NN. Here "auto" also means "default".
+    holdout : float, default=0.2
+        The share of rows, or of groups, that is held out. With 0 the model sees every row, and has a
+        cross-validated estimate and no certificate.
+    scores : list of str, optional
+        As in a config. The default is error, or R².
+    seed : int, default=0
+        The seed of the split and of the fit. Trying seeds until the certificate pleases voids it.
+    verbose : bool, default=False
+        Print each stage as it starts.
+    positive : label, optional
+        Of two classes, the one that a threshold is about. The default is the rarer.
+    recall, precision : float, optional
+        Choose the threshold on the held-out rows, so that this much is certified. `predict` then uses it.
+    cost_ratio : float, optional
+        Or set it from the cost of a miss over that of a false alarm.
+    pairs, triplets : str, Path, DataFrame or ndarray, optional
+        Learn from tuples of the table's ids: two ids and same or different; or an anchor, a nearer and a farther id.
+    neighbors : bool, default=True
+        Keep the training rows that `Model.neighbors` shows. A kernel's centres and the sample for `Model.novelty` are
+        training rows too, and are always kept.
+    **table_keys
+        The keys of a config's `dataset`, such as `group`, `time`, `task` or `drop`.
+
+    Returns
+    -------
+    Model
+        Print it for its scores and certificate in words.
+
+    Raises
+    ------
+    InputError
+        If the table or the method cannot be used.
+
+    Examples
+    --------
+    >>> import robml
+    >>> model = robml.fit("wine")
+    >>> model.scores["error"] <= model.certificate["value"].item() < 0.25
+    True
+    """
+    options = table_options({"path": table, "label": label, **table_keys})
+    settings = validated(FitSettings, {"scores": scores, "seed": seed})
+    with printing_if(verbose):
+        stated = validated(Method, method_keys(method))
+        wishes = Wishes(positive, recall, precision, cost_ratio, neighbors)
+        return fit_model(options, stated, settings, holdout, LinkFile.given(pairs, triplets), wishes)

@@ -12,7 +12,7 @@ from robml.evaluation.splitters import Rows, Split, Splitter
 from robml.fitting.settings import FitSettings
 from robml.notices import Code, Notices
 from robml.numerics import Array
-from robml.numerics.column_blocks import Blocks
+from robml.numerics.column_scaling import Blocks
 from robml.numerics.seeds import rng_for
 
 

@@ -13,7 +13,7 @@ from robml.datasets.encoder import Encoder
 from robml.datasets.keys import table_options
 from robml.datasets.reading import read_dataset
 from robml.errors import InputError
-from robml.learners.inputs.sample import read_target, refuse_bad_labels
+from robml.learners.core.sample import read_target, refuse_bad_labels
 from robml.model.applying import Extent, Oddities, apply_schema
 from robml.numerics import Array
 

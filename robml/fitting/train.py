@@ -14,12 +14,12 @@ from robml.evaluation.scores import SCORES, Answers
 from robml.fitting.method import Recipe
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Parts
-from robml.learners.adapter import EstimatorHead, embedding_of, row_arguments
-from robml.learners.base import MetricLearner
-from robml.learners.heads.ensemble import fit_with_head
-from robml.learners.heads.problem import Inner, Training
-from robml.learners.offer import Offer, offer_of, traits_of
-from robml.numerics.outliers import OutlierWarning
+from robml.learners.core.adapter import EstimatorHead, embedding_of, row_arguments
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.offer import Offer, offer_of, traits_of
+from robml.learners.core.training import OutOfFold, Training
+from robml.learners.default.estimators import fit_with_head, warn_if_weighted
+from robml.numerics.column_scaling import OutlierWarning
 from robml.numerics.row_info import take
 from robml.numerics.seeds import digest, seed_for
 from robml.predictors.embedding import Embedding
@@ -40,7 +40,7 @@ class Fit:
     converged: bool | None = None  # None if the estimator does not say
     seconds: float = 0.0
     choice: dict[str, Any] = field(default_factory=dict)  # of the tuned arguments
-    inner: Inner | None = None
+    out_of_fold: OutOfFold | None = None
 
     @property
     def space(self) -> Embedding | None:
@@ -67,6 +67,8 @@ def fit_best(
     """
     dataset = parts.dataset
     seed = seed_for("fit", parts.draw.seed, len(dataset.y) - dataset.n_fixed_test, parts.draw.split) % 2**31
+    if recipe.classifier == "auto":
+        seed = parts.draw.seed + parts.draw.split  # so that `robml.fit` has the seed of MetricClassifier
     score = SCORES[settings.scores_for(dataset.task)[0]]
     ks = recipe.ks or (settings.k,)
     earlier = {} if earlier is None else earlier
@@ -119,13 +121,13 @@ def _train(build: Callable[[], Any], parts: Parts, head_name: str, k: int, searc
         warnings.simplefilter("always")
         started = time.perf_counter()
         head: Head | None = None
-        inner = None
+        out_of_fold = None
         if head_name in ("own", "knn"):
             training.fit(estimator)
-            is_weighted = head_name == "own" and "sample_weight" in row_arguments(estimator, training.info)
+            if head_name == "knn" or "sample_weight" not in row_arguments(estimator, training.info):
+                warn_if_weighted(training.info)
         else:
-            estimator, head, inner, is_weighted = fit_with_head(head_name, training, build)
-        training.warn_if_unweighted(is_weighted)
+            estimator, (head, _, out_of_fold) = fit_with_head(head_name, training, build)
         offer = offer_of(estimator)
         if head_name == "own":
             head = offer.head or EstimatorHead(
@@ -143,7 +145,7 @@ def _train(build: Callable[[], Any], parts: Parts, head_name: str, k: int, searc
         converged=bool(converged) if isinstance(converged, bool | np.bool_) else None,
         warnings=sorted({str(w.message).strip()[:300] for w in caught if not issubclass(w.category, _UNREPORTED)}),
         seconds=seconds,
-        inner=inner,
+        out_of_fold=out_of_fold,
     )
 
 

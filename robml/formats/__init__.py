@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from robml.errors import InputError
-from robml.formats import arff, arrays, arrow, delimited, frames, libsvm, orange, spreadsheet
+from robml.formats import arff, arrays, delimited, frames, libsvm, orange, spreadsheet
 from robml.formats.grid import typed
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request, Text
@@ -114,7 +114,7 @@ def _read_file(path: Path, request: Request, stack: ExitStack) -> Iterator[RawTa
         return
     _refuse_unused(options, kind)
     if kind in ("Parquet", "Feather", "Arrow stream"):
-        yield from arrow.read_columnar(path, kind, request, CHUNK_CELLS)
+        yield from frames.read_columnar(path, kind, request, CHUNK_CELLS)
     elif kind in ("Stata", "SAS", "SAS transport"):
         yield read_through_pandas(path, kind)
     elif kind in ("npy", "npz", "MATLAB"):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from robml.learners.base import MetricLearner
-from robml.learners.inputs.sample import Sample
-from robml.learners.solvers.solution import Outcome, Solution
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.optimizers import Outcome, Solution
+from robml.learners.core.sample import Sample
 
 
 class Euclidean(MetricLearner):

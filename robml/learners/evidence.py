@@ -4,12 +4,12 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from robml.learners.base import MetricLearner
-from robml.learners.inputs.arguments import check_seed, generator
-from robml.learners.inputs.binning import MAX_PIECES
-from robml.learners.inputs.sample import read_info, read_training, refuse_identical
-from robml.learners.offer import Offer, Traits
-from robml.learners.solvers.process import POOL_ROWS, learn_process, usable_rows
+from robml.learners.core.arguments import check_seed, generator
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.offer import Offer, Traits
+from robml.learners.core.sample import read_info, read_training, refuse_identical
+from robml.learners.gp.bins import MAX_PIECES
+from robml.learners.gp.process import POOL_ROWS, learn_process
 from robml.numerics import Array
 from robml.numerics.threads import single_threaded_blas
 
@@ -100,17 +100,11 @@ class EvidenceMetric(MetricLearner):
         """
         self._forget()
         X, y = read_training(self, X, y)
-        info = read_info(len(y), groups, None, sample_weight)
-        _, codes, target = self._read_y(y)
+        training = self._training(X, y, read_info(len(y), groups, None, sample_weight))
         refuse_identical(X)
         self.check_setup(*X.shape)
-        has_classes = target is None
-        y = codes if target is None else target
-        rows = usable_rows(X, y, has_classes, info.weights)
         with single_threaded_blas():
-            process = learn_process(
-                X[rows], y[rows], has_classes, info.take(rows), self._blocks, generator(self.random_state)
-            )
+            process = learn_process(training.take(training.usable_rows()), generator(self.random_state))
         self._process = process
         self.feature_importances_ = process.column_shares
         self.components_ = process.embedding.L
@@ -139,4 +133,4 @@ class EvidenceMetric(MetricLearner):
             The process, and no L.
         """
         check_is_fitted(self, "components_")
-        return Offer(process=self._process)
+        return Offer(process=self._process, space=self._process.embedding)

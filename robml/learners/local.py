@@ -8,19 +8,17 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robml.learners.base import MetricLearner
-from robml.learners.inputs.arguments import check_count, check_number
-from robml.learners.inputs.sample import Sample, read_rows
-from robml.learners.inputs.targets import target_neighbors
-from robml.learners.lmnn import LMNN
-from robml.learners.losses.margin import MarginLoss
-from robml.learners.offer import Offer, Traits
-from robml.learners.solvers import lbfgs
-from robml.learners.solvers.solution import Outcome, Solution
+from robml.learners.core.arguments import check_count, check_number
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.offer import Offer, Traits
+from robml.learners.core.optimizers import Outcome, Solution, lbfgs
+from robml.learners.core.sample import Sample, read_rows
+from robml.learners.lmnn import LMNN, MarginLoss, target_neighbors
 from robml.numerics import Array
 from robml.numerics.blocks import row_blocks
+from robml.numerics.distances import distances
 from robml.numerics.ordering import class_edges
-from robml.predictors.embedding import Embedding, distances
+from robml.predictors.embedding import Embedding
 from robml.predictors.heads import KnnHead, LocalHead
 
 SMOOTHING = 0.25
@@ -142,9 +140,7 @@ class LocalMetric(ClassifierMixin, MetricLearner):
                     scatter[label] += (Z[own].T * W[:, own].sum(axis=0)) @ Z[own]
             return value, 2 * maps @ scatter + 2 * self.strength / n * (maps - identity)
 
-        return lbfgs.minimize(
-            objective, np.tile(identity, (len(members), 1, 1)), int(self.max_iter), float(self.tol), 0.1
-        )
+        return lbfgs(objective, np.tile(identity, (len(members), 1, 1)), int(self.max_iter), float(self.tol), 0.1)
 
     def _head(self) -> LocalHead:
         """It answers in places among `classes_`."""

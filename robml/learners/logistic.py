@@ -6,12 +6,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from robml.learners.base import MetricLearner
-from robml.learners.inputs.sample import Sample
-from robml.learners.offer import Traits
-from robml.learners.solvers import lbfgs
-from robml.learners.solvers.solution import Outcome, Solution
-from robml.learners.solvers.span import row_span
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.factored import row_span
+from robml.learners.core.offer import Traits
+from robml.learners.core.optimizers import Outcome, Solution, lbfgs
+from robml.learners.core.sample import Sample
 from robml.numerics import Array
 
 STRENGTH = 3.0
@@ -59,7 +58,7 @@ class LogisticMetric(MetricLearner):
             value = shares @ np.logaddexp(0.0, t) + STRENGTH / m * np.vdot(move, move)
             return float(value), np.append(gradient + 2 * STRENGTH / m * pull, -slopes @ offset_signs)
 
-        found = lbfgs.minimize(objective, np.append(first * identity, START_DISTANCE), MAX_STEPS, TOLERANCE, floor=0.1)
+        found = lbfgs(objective, np.append(first * identity, START_DISTANCE), MAX_STEPS, TOLERANCE, floor=0.1)
         L = found.point[:-1].reshape(p, p)
         return replace(found, point=L @ span.basis if span else L)
 

@@ -1,7 +1,7 @@
 """Verma & Branson's classifier-based learner: L fitted jointly with the network of their Lemma 6."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from robml.bounds import two_layer
-from robml.learners.base import MetricLearner
-from robml.learners.inputs.arguments import (
+from robml.learners.core.arguments import (
     check_count,
     check_frobenius,
     check_number,
@@ -19,17 +18,65 @@ from robml.learners.inputs.arguments import (
     check_unused,
     generator,
 )
-from robml.learners.inputs.sample import Sample, read_rows
-from robml.learners.losses.network import NetworkLoss, pack
-from robml.learners.offer import Offer, Traits
-from robml.learners.solvers.lbfgs import Objective
-from robml.learners.solvers.projected import minimize_in_stages, onto_l1_balls, onto_spectral_ball
-from robml.learners.solvers.solution import Solution
-from robml.learners.solvers.span import row_span
-from robml.learners.solvers.structural_risk import least_structural_risk
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.factored import row_span
+from robml.learners.core.offer import Offer, Traits
+from robml.learners.core.optimizers import (
+    Objective,
+    Solution,
+    least_structural_risk,
+    minimize_in_stages,
+    onto_l1_balls,
+    onto_spectral_ball,
+)
+from robml.learners.core.sample import Sample, read_rows
+from robml.learners.core.tuple_loss import hinge
 from robml.numerics import Array
 from robml.predictors.embedding import Embedding
 from robml.predictors.heads import NetworkHead, network_scores
+
+
+@dataclass(frozen=True)
+class NetworkLoss:
+    """The mean of min(1, [1 − λ·y·score]₊) plus Λ‖LᵀL‖_F², of one vector that holds all the weights."""
+
+    X: Array
+    signs: Array  # rows × networks, ±1
+    n_hidden: int
+    n_components: int
+    slope: float
+    strength: float
+
+    def unpack(self, point: Array) -> tuple[Array, Array, Array]:
+        """L, the hidden weights and the output weights."""
+        shape = (self.signs.shape[1], self.n_hidden)
+        first = self.n_components * self.X.shape[1]
+        last = len(point) - shape[0] * shape[1]
+        L = point[:first].reshape(self.n_components, -1)
+        return L, point[first:last].reshape(*shape, -1), point[last:].reshape(shape)
+
+    def __call__(self, point: Array, clip: bool, smoothing: float) -> tuple[float, Array]:
+        L, hidden, output = self.unpack(point)
+        Z = self.X @ L.T
+        units = hidden.reshape(-1, len(L))
+        activations = np.tanh(Z @ units.T).reshape(len(Z), *output.shape)
+        shortfall = 1.0 - self.slope * self.signs * np.einsum("ick,ck->ic", activations, output)
+        losses, slopes = hinge(shortfall, smoothing)[:2]
+        if clip:
+            excess, flat = hinge(shortfall - 1.0, smoothing)[:2]
+            losses = losses - excess
+            slopes = slopes - flat
+        by_score = -self.slope * self.signs * slopes / slopes.size
+        by_unit = (by_score[:, :, None] * output * (1.0 - activations**2)).reshape(len(Z), -1)
+        gram = L @ L.T
+        by_map = (by_unit @ units).T @ self.X + 4.0 * self.strength * gram @ L
+        gradient = pack(by_map, by_unit.T @ Z, np.einsum("ic,ick->ck", by_score, activations))
+        return float(losses.mean() + self.strength * np.vdot(gram, gram)), gradient
+
+
+def pack(L: Array, hidden: Array, output: Array) -> Array:
+    return np.concatenate([L.ravel(), hidden.ravel(), output.ravel()])
+
 
 # The ramp is flat on mistakes, so the hinge finds the start.
 STAGES = ((False, 0.5), (True, 0.5), (True, 0.1))

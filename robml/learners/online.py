@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from robml import bounds
-from robml.learners.base import MetricLearner
-from robml.learners.inputs.arguments import check_number, check_seed, generator
-from robml.learners.inputs.sample import Sample, column_scales, refuse_bad_labels, refuse_other_input, varying_columns
-from robml.learners.solvers.solution import Outcome, Solution
+from robml.learners.core.arguments import check_number, check_seed, generator
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.optimizers import Outcome, Solution
+from robml.learners.core.sample import Sample, column_scales, refuse_bad_labels, refuse_other_input, varying_columns
 from robml.numerics import Array
 from robml.numerics.seeds import rng_for
 

@@ -11,10 +11,15 @@ class Algorithm(NamedTuple):
 
 ALGORITHMS = {
     "identity": Algorithm(path="robml.learners.euclidean.Euclidean", objective="none: M = I", source="the baseline"),
+    "default": Algorithm(
+        path="robml.learners.default.metric.DefaultMetric",
+        objective="a Gaussian process on binned columns, mixed with the other members that the table's shape gets",
+        source="what `robml fit` uses; beyond the papers",
+    ),
     "auto": Algorithm(
         path="robml.learners.auto.AutoMetric",
         objective="a sum of five metrics, or one that inner folds show to be clearly better",
-        source="the default; beyond the papers",
+        source="beyond the papers",
     ),
     "evidence": Algorithm(
         path="robml.learners.evidence.EvidenceMetric",

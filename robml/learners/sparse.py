@@ -1,22 +1,265 @@
-"""A diagonal metric that gives most columns no weight, so that noise does not hurt it."""
+"""A diagonal metric that gives most columns no weight, so that noise does not hurt it.
+
+References
+----------
+J. Goldberger, S. Roweis, G. Hinton and R. Salakhutdinov. Neighbourhood components analysis. NIPS 17, 2004.
+"""
 
 import math
 from dataclasses import replace
 
 import numpy as np
+import scipy.optimize
 
-from robml.learners.base import MetricLearner
-from robml.learners.inputs.arguments import check_choice, check_flag, check_number
-from robml.learners.inputs.sample import Sample, column_scales
-from robml.learners.losses.base import Loss
-from robml.learners.losses.soft_neighbors import SoftNeighborLoss, SoftRegressionLoss
-from robml.learners.offer import Offer
-from robml.learners.solvers import lbfgs
-from robml.learners.solvers.diagonal import drop_weak_columns, minimize_diagonal
-from robml.learners.solvers.factored import factored_objective
-from robml.learners.solvers.relevance import ExtendedBIC
-from robml.learners.solvers.solution import Outcome, Solution
+from robml.learners.core.arguments import check_choice, check_flag, check_number
+from robml.learners.core.base import MetricLearner
+from robml.learners.core.discriminant import ExtendedBIC
+from robml.learners.core.factored import factored_objective
+from robml.learners.core.loss import BlockLoss, Loss, exact_value
+from robml.learners.core.offer import Offer
+from robml.learners.core.optimizers import Outcome, Solution, lbfgs
+from robml.learners.core.sample import Sample, column_scales
 from robml.numerics import Array
+from robml.numerics.compiled import compiled, inlined
+
+
+class SoftNeighborLoss(BlockLoss):
+    """The mean chance, over the first `n_anchors` rows, of drawing a neighbour from another class."""
+
+    def __init__(self, labels: Array, n_anchors: int) -> None:
+        self.labels = labels
+        self.n_anchors = n_anchors
+
+    def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
+        np.fill_diagonal(values[:, start:], np.inf)
+        return _soft_errors(values, values.min(axis=1), start, self.labels, 1.0 / self.n_anchors), math.nan
+
+
+@inlined
+def _decay(x: float) -> float:
+    """exp(−x) for x ≥ 0, within 1e-13, in a form that vectorises; the library's exp took half of a fit.
+
+    The floor at exp(−40) also keeps subnormal numbers, which are very slow, out of the products that follow.
+    """
+    t = min(x, 40.0) * (-1.0 / 64)
+    tail = 1 / 24 + t * (1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320))))
+    root = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * tail)))
+    root *= root
+    root *= root
+    root *= root
+    root *= root
+    root *= root
+    return root * root
+
+
+@compiled
+def _soft_errors(odds: Array, nearest: Array, start: int, labels: Array, share: float) -> float:
+    total = 0.0
+    for i in range(len(odds)):
+        row = odds[i]
+        own = labels[start + i]
+        everyone = same = 0.0
+        least = nearest[i]
+        for j in range(row.size):
+            row[j] = _decay(row[j] - least)
+        for j in range(row.size):
+            everyone += row[j]
+            same += row[j] if labels[j] == own else 0.0
+        right = same / everyone
+        scale = share / everyone
+        total += 1.0 - right
+        for j in range(row.size):
+            row[j] *= scale * (1.0 - right if labels[j] == own else -right)
+    return total * share
+
+
+class SoftNeighborLogLoss(BlockLoss):
+    """The mean of −ln P(the neighbour has the row's class). A row that is alone in its class adds nothing."""
+
+    def __init__(self, labels: Array) -> None:
+        self.labels = labels
+        self.n_anchors = len(labels)
+        self.counted = np.bincount(labels)[labels] > 1
+
+    def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
+        np.fill_diagonal(values[:, start:], np.inf)
+        return _log_losses(values, values.min(axis=1), start, self.labels, self.counted), math.nan
+
+
+@compiled
+def _log_losses(values: Array, nearest: Array, start: int, labels: Array, counted: Array) -> float:
+    share = 1.0 / len(labels)
+    total = 0.0
+    odds = np.empty_like(values[0])
+    for i in range(len(values)):
+        row = values[i]
+        if not counted[start + i]:
+            row[:] = 0.0
+            continue
+        own = labels[start + i]
+        least = nearest[i]
+        for j in range(row.size):
+            odds[j] = _decay(row[j] - least)
+        odds[start + i] = 0.0
+        rivals = 0.0
+        same = 0.0
+        for j in range(row.size):
+            rivals += 0.0 if labels[j] == own else odds[j]
+            same += odds[j] if labels[j] == own else 0.0
+        lag = 0.0
+        if same < 1e-8:
+            # Behind a much nearer rival the odds of the row's own class would vanish, so they get their own origin.
+            lag = row[labels == own].min() - least
+            same = 0.0
+            for j in range(row.size):
+                if labels[j] == own and j != start + i:
+                    odds[j] = _decay(row[j] - least - lag)
+                    same += odds[j]
+        everyone = rivals + same * np.exp(-lag)
+        total += np.log(everyone / same) + lag
+        across = -share / everyone
+        within = share * rivals / (everyone * same)
+        for j in range(row.size):
+            row[j] = odds[j] * (within if labels[j] == own else across)
+    return total * share
+
+
+class SoftRegressionLoss(BlockLoss):
+    """Half the mean squared error of the soft neighbours' mean target, over the first `n_anchors` rows.
+
+    References
+    ----------
+    K. Q. Weinberger and G. Tesauro. Metric learning for kernel regression. AISTATS, 2007.
+    """
+
+    def __init__(self, target: Array, n_anchors: int) -> None:
+        self.target = target
+        self.n_anchors = n_anchors
+
+    def block(self, values: Array, start: int, smoothing: float) -> tuple[float, float]:
+        np.fill_diagonal(values[:, start:], np.inf)
+        return _squared_errors(values, values.min(axis=1), start, self.target, 1.0 / self.n_anchors), math.nan
+
+
+@compiled
+def _squared_errors(odds: Array, nearest: Array, start: int, target: Array, share: float) -> float:
+    total = 0.0
+    for i in range(len(odds)):
+        row = odds[i]
+        least = nearest[i]
+        for j in range(row.size):
+            row[j] = _decay(row[j] - least)
+        everyone = 0.0
+        weighted = 0.0
+        for j in range(row.size):
+            everyone += row[j]
+            weighted += row[j] * target[j]
+        predicted = weighted / everyone
+        residual = predicted - target[start + i]
+        total += 0.5 * residual * residual
+        scale = share * residual / everyone
+        for j in range(row.size):
+            row[j] *= scale * (predicted - target[j])
+    return total * share
+
+
+# Most weights reach zero within a few steps, after which their columns need not be multiplied.
+STEPS_WHILE_WIDE = 10
+NARROW = 48
+# The statuses of SciPy's L-BFGS-B.
+_ITERATION_LIMIT = 1
+_ABNORMAL = 2
+
+
+def diagonal_objective(w: Array, loss: Loss, X: Array, costs: Array) -> tuple[float, Array]:
+    used = np.flatnonzero(w > 0)
+    Z = (X if len(used) == len(w) else np.take(X, used, axis=1)) * np.sqrt(w[used]).astype(X.dtype)
+    value, _, product = loss.evaluate(Z, X, 0.0)
+    return value + float(costs @ w), np.einsum("ij,ij->j", X, product) + costs
+
+
+def minimize_diagonal(
+    loss: Loss, X: Array, costs: Array, start: Array, max_iter: int, tol: float, thorough: bool = True
+) -> Solution:
+    """Bounded L-BFGS. If `thorough`, it looks at every column before it stops."""
+    w = start.copy()
+    n_iter = 0
+    settled = False
+    value, gradient = diagonal_objective(w, loss, X, costs)
+    while n_iter < max_iter:
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            return Solution(point=w, objective=value, n_iter=n_iter, outcome=Outcome.NOT_FINITE)
+        working = np.flatnonzero((w > 0) | (gradient < 0))
+        if not working.size or (settled and not np.any((w == 0) & (gradient < -0.01 * costs))):
+            return Solution(point=w, objective=value, n_iter=max(n_iter, 1), outcome=Outcome.CONVERGED)
+        steps = min(STEPS_WHILE_WIDE if len(working) > NARROW else max_iter, max_iter - n_iter)
+        known = value, gradient[working]
+        found = _descend(loss, np.take(X, working, axis=1), costs[working], w[working], known, steps, tol)
+        gain = value - found.fun
+        settled = found.status != _ITERATION_LIMIT
+        w[working] = found.x
+        n_iter = n_iter + max(found.nit, 1)
+        if settled and (not gain > tol or not thorough or len(working) == len(w)):
+            return Solution(point=w, objective=float(found.fun), n_iter=n_iter, outcome=_outcome(found, tol))
+        value, gradient = diagonal_objective(w, loss, X, costs)
+    return Solution(point=w, objective=value, n_iter=n_iter, outcome=Outcome.OUT_OF_ITERATIONS)
+
+
+def _outcome(found: scipy.optimize.OptimizeResult, tol: float) -> Outcome:
+    """An abnormal exit is a failed line search, which is harmless only where the projected gradient is about 0."""
+    if not (np.isfinite(found.fun) and np.isfinite(found.jac).all()):
+        return Outcome.NOT_FINITE
+    projected = np.minimum(found.jac, found.x)
+    if found.status == _ABNORMAL and np.abs(projected).max() > np.sqrt(tol):
+        return Outcome.STALLED
+    return Outcome.CONVERGED
+
+
+def _descend(
+    loss: Loss, X: Array, costs: Array, start: Array, at_start: tuple[float, Array], steps: int, tol: float
+) -> scipy.optimize.OptimizeResult:
+    def objective(w: Array) -> tuple[float, Array]:
+        return at_start if np.array_equal(w, start) else diagonal_objective(w, loss, X, costs)
+
+    options = {"maxiter": steps, "ftol": tol, "gtol": 1e-3 * tol}
+    bounds = scipy.optimize.Bounds(0.0, np.inf)
+    return scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+
+
+def drop_weak_columns(
+    loss: Loss, X: Array, costs: Array, found: Solution, charge: ExtendedBIC, max_iter: int, tol: float
+) -> Solution:
+    """Backward elimination of the charged columns that do not earn their charge. The last column always stays."""
+    kept = np.flatnonzero(found.point)
+    w = found.point[found.point > 0]
+    value = found.objective
+    n_iter = found.n_iter
+    outcome = found.outcome
+    batch = len(kept)
+    while len(kept) > 1 and charge(kept) > 0 and outcome is Outcome.CONVERGED:
+        columns = np.take(X, kept, axis=1)
+        suspects = np.flatnonzero(charge.suspects[kept])
+        without = w * (1.0 - np.eye(len(w))[suspects])
+        harm = np.array([exact_value(loss, columns * np.sqrt(row)) + costs[kept] @ row for row in without]) - value
+        # Columns can stand in for each other, so only half of the weak ones go before the rest are refitted.
+        batch = max(1, min(batch, int(np.sum(harm < charge(kept) / len(suspects))) // 2))
+        stay = np.delete(np.arange(len(kept)), suspects[np.argsort(harm, kind="stable")[:batch]])
+        trial = minimize_diagonal(loss, columns[:, stay], costs[kept[stay]], w[stay], max_iter, tol)
+        fewer = kept[stay][trial.point > 0]
+        if fewer.size and trial.objective + charge(fewer) < value + charge(kept):
+            kept = fewer
+            w = trial.point[trial.point > 0]
+            value = trial.objective
+            outcome = trial.outcome
+        elif batch == 1:
+            break
+        else:
+            batch //= 2
+        n_iter += trial.n_iter
+    weights = np.zeros_like(found.point)
+    weights[kept] = w
+    return Solution(point=weights, objective=value, n_iter=n_iter, outcome=outcome)
+
 
 ROUGHNESS = 10.0
 SCREENING = 100.0
@@ -208,7 +451,7 @@ class SparseMetric(MetricLearner):
             return float(np.vdot(L * costs, L)), 2.0 * L * costs
 
         objective = factored_objective(X, loss, 0.0, trace)
-        return lbfgs.minimize(objective, start, int(self.max_iter), float(self.tol), floor=1.0)
+        return lbfgs(objective, start, int(self.max_iter), float(self.tol), floor=1.0)
 
     def offer(self) -> Offer:
         """Say what the bounds may use of this fit.

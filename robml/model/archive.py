@@ -22,6 +22,8 @@ from robml.datasets.kinds import KINDS
 from robml.datasets.kinds.base import Feature
 from robml.datasets.schema import TableSchema
 from robml.errors import InputError
+from robml.files.ownership import MARK, check_output, refuse_foreign, replacing
+from robml.files.rows import BoundRow
 from robml.model.applying import Extent
 from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Scored
 from robml.model.migration import STEPS
@@ -29,14 +31,10 @@ from robml.model.profile import Profile
 from robml.notices import Notice, Notices
 from robml.numerics import Array
 from robml.numerics.memory import require_memory
-from robml.ownership import MARK, check_output, refuse_foreign, replacing
-from robml.predictors.bins import BinnedEmbedding
-from robml.predictors.embedding import Embedding
-from robml.predictors.feature_maps import FeatureMap, KernelMap
-from robml.predictors.predictor import Predictor
+from robml.predictors.embedding import Embedding, FeatureMap, JointEmbedding, KernelMap
+from robml.predictors.gaussian_process import BinnedEmbedding
+from robml.predictors.predictor import Predictor, Spread
 from robml.predictors.registry import HEADS
-from robml.predictors.spread import Spread
-from robml.rows import BoundRow
 
 FORMAT = 2
 INDEX = "model.json"
@@ -44,7 +42,18 @@ SIGNATURE = b"PK"
 MAX_INDEX_BYTES = 200_000_000
 # A file names each class, so one that is renamed, or loses a field, needs a step in `migration.py`.
 _STORED = (
-    *(TableSchema, Feature, Encoder, Extent, Predictor, Embedding, BinnedEmbedding, FeatureMap, KernelMap),
+    *(
+        TableSchema,
+        Feature,
+        Encoder,
+        Extent,
+        Predictor,
+        Embedding,
+        BinnedEmbedding,
+        JointEmbedding,
+        FeatureMap,
+        KernelMap,
+    ),
     *(Spread, Profile, Assessment, HeldOut, Decision, Importance, Scored, BoundRow, Notice),
 )
 

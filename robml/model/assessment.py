@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robml.files.rows import BoundRow
 from robml.notices import Notices
 from robml.numerics import Array
-from robml.rows import BoundRow
 
 
 class Scored(NamedTuple):
@@ -61,6 +61,7 @@ class Importance(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
     method: str = ""  # its title
+    plan: str = ""  # the members that the default model planned, and why
     params: dict[str, Any] = field(default_factory=dict)
     table: str = ""
     task: str = "classification"

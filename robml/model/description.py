@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from robml.bounds.conformal import TOLERANCE_COVERAGE, complement, units_needed
-from robml.datasets.describe import feature_lines
+from robml.datasets.dataset import feature_lines
 from robml.datasets.schema import TableSchema
 from robml.errors import listed
 from robml.evaluation.scores import SCORES
+from robml.files.rows import BoundRow, as_columns
 from robml.model.assessment import Assessment, Decision
 from robml.model.guarantees import Rate, confidence, new_rows, percent, precision, recall, too_few
-from robml.rows import BoundRow, as_columns
 from robml.text import one_line
 
 TOP_COLUMNS = 5
@@ -32,7 +32,10 @@ _CLAIMS = {
 
 
 def summary(assessment: Assessment) -> list[str]:
-    lines = [f"method: {assessment.method}", f"trained on: {trained_on(assessment)}"]
+    lines = [f"method: {assessment.method}"]
+    if assessment.plan:
+        lines.append(f"  planned: {assessment.plan}")
+    lines.append(f"trained on: {trained_on(assessment)}")
     lines += score_lines(assessment) + certificate_lines(assessment) + class_lines(assessment)
     return [one_line(line) for line in lines + _column_lines(assessment)]
 

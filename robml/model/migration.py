@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from robml.datasets.kinds.category import Category
+from robml.files.rows import BoundRow
 from robml.model.assessment import Assessment, Scored
 from robml.notices import Code, Notices
-from robml.rows import BoundRow
 
 Fields = dict[str, Any]
 

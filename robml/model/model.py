@@ -1,6 +1,8 @@
 """A fitted model, as `robml.fit` and `robml.load` return it."""
 
 import warnings
+import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import InitVar, dataclass, fields, replace
 from pathlib import Path
@@ -14,15 +16,15 @@ from robml.datasets.kinds.base import Feature
 from robml.datasets.links import LinkFile
 from robml.datasets.schema import TableSchema
 from robml.errors import InputError
+from robml.files.rows import BoundRow, columns_of
 from robml.formats.options import NameOrPosition, TableOptions
-from robml.model.answers import Answered
 from robml.model.applying import Chunk, Extent, Oddities, apply_schema
-from robml.model.archive import write_archive
+from robml.model.archive import INDEX, read_archive, write_archive
 from robml.model.assessment import Assessment
-from robml.model.checking import TEST_SHARE, Check, Reservoir, judge
+from robml.model.checking import TEST_SHARE, Check, Reservoir, Scorecard, judge
 from robml.model.description import as_about, bound_columns, summary
-from robml.model.differences import differences
 from robml.model.guarantees import (
+    Answered,
     Promise,
     check_share,
     held_out_of,
@@ -34,11 +36,9 @@ from robml.model.guarantees import (
 from robml.model.migration import assessment_from
 from robml.model.pairs import Items, embed_items, find_matches, judge_tuples, matching_head, threshold_head
 from robml.model.profile import Profile, Seen
-from robml.model.reasons import outputs, reasons
-from robml.model.scorecard import Scorecard
+from robml.model.reasons import differences, outputs, reasons
 from robml.numerics import Array
 from robml.predictors.predictor import Predictor
-from robml.rows import BoundRow, columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -588,3 +588,74 @@ def _warned(promise: Promise) -> Any:
     for text in promise.warnings:
         warnings.warn(text, stacklevel=3)
     return promise.limit
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether the file is meant to be a model, whole or not."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+    except OSError:
+        return False
+    return path.suffix == ".robml" or (
+        head.startswith(b"PK") and head[30:].startswith((b"arrays/0.npy", INDEX.encode()))
+    )
+
+
+def load(path: str | Path) -> Model:
+    """Read a model that `Model.save` or `robml fit` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+
+    Returns
+    -------
+    Model
+        It predicts exactly as the one that was saved.
+
+    Raises
+    ------
+    InputError
+        If the file is cut short, altered, of a newer format, or not a model.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, robml
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "iris.robml")
+    >>> robml.fit("iris", method="lmnn").save(path)
+    >>> robml.load(path).classes_.tolist()
+    ['setosa', 'versicolor', 'virginica']
+    """
+    path = Path(path).expanduser()
+    try:
+        if not path.is_file():
+            raise InputError("it is not a file" if path.exists() else "no such file")
+        model = Model(**read_archive(path))
+        _try_out(model)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: it is not a robml model, or it is damaged or cut short") from None
+    except Exception as error:
+        # Whatever else an altered file may cause.
+        raise InputError(f"{path}: the model is damaged ({type(error).__name__}: {str(error)[:100]})") from None
+    return model
+
+
+def _try_out(model: Model) -> None:
+    """Find parts that do not fit together now, and not in the middle of a table."""
+    if model.predictor.embed is None or model.predictor.reference is None:
+        raise TypeError("it lacks a part")
+    X = model.encoder.transform(np.full((1, len(model.schema.features)), np.nan))
+    reference = model.predictor.reference
+    if reference.points.shape != (len(model.training_rows), model.predictor.embed(X).shape[1]):
+        raise ValueError("its arrays differ in shape")
+    if reference.n_classes != len(model.schema.label.levels or []):
+        raise ValueError("its classes differ in number")
+    if model.predictor.head.answers_rows and model.predictor.head.searched() is None:
+        model.answer(X)
+    repr(model)

@@ -11,7 +11,7 @@ from robml.evaluation.scores import area_under_roc
 from robml.formats.raw import Text
 from robml.model.applying import Chunk
 from robml.numerics import Array
-from robml.numerics.radius import pairs_within
+from robml.numerics.search import pairs_within
 from robml.predictors.heads import ThresholdHead
 from robml.predictors.predictor import Predictor
 

@@ -10,7 +10,7 @@ from robml.datasets.encoder import Encoder
 from robml.datasets.kinds.category import Category
 from robml.model.applying import Chunk
 from robml.numerics import Array
-from robml.numerics.column_blocks import Blocks
+from robml.numerics.column_scaling import Blocks
 from robml.numerics.search import Index
 from robml.predictors.predictor import Predictor
 

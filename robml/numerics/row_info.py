@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from robml.numerics import Array
 
 
@@ -12,6 +14,12 @@ class RowInfo(NamedTuple):
 
     def take(self, rows: Array | slice) -> "RowInfo":
         return RowInfo(*(take(values, rows) for values in self))
+
+    def with_unit_weights(self) -> "RowInfo":
+        """The same with weights whose mean is 1, since only their ratios matter. Equal weights are no weights."""
+        if self.weights is None or self.weights.min() == self.weights.max():
+            return self._replace(weights=None)
+        return self._replace(weights=np.maximum(self.weights / self.weights.mean(), 1e-12))
 
     @property
     def is_structured(self) -> bool:

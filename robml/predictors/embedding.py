@@ -1,5 +1,6 @@
-"""The map from rows to the learnt space."""
+"""The map from rows to the learnt space. A kernel metric or a bilinear form is a linear map after a feature map φ."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,96 @@ from typing import Any
 import numpy as np
 
 from robml.numerics import Array
-from robml.predictors.feature_maps import FeatureMap
+
+# The second is scikit-learn's name for exp(−gamma·‖a − b‖₁).
+LAPLACE_NORMS = {"laplace": "euclidean", "laplacian": "cityblock"}
+
+
+@dataclass(kw_only=True)
+class KernelMap:
+    """Kernel PCA: coordinates in an orthonormal basis of the span of the training rows' images."""
+
+    X: Array
+    kernel: Any  # its name, or a function of two arrays of rows
+    settings: dict[str, Any]  # the arguments of scikit-learn's kernel; for a function, its `constants`
+    projection: Array
+
+    @classmethod
+    def fit(cls, X: Array, kernel: Any, settings: dict[str, Any]) -> "KernelMap":
+        """Fit kernel PCA. Settings that are None keep scikit-learn's defaults."""
+        stated = {name: value for name, value in settings.items() if value is not None}
+        fitted = cls(X=X, kernel=kernel, settings=stated, projection=np.empty(0))
+        with np.errstate(over="ignore"):
+            gram = fitted._gram(X)
+        if gram.shape != (len(X), len(X)):
+            raise ValueError(f"kernel(A, B) must return an array of len(A) × len(B); got the shape {gram.shape}")
+        if not np.isfinite(gram).all() or np.abs(gram).max() > 1e100:
+            raise ValueError("the kernel overflows; lower degree or gamma, or use standardize=True")
+        values, vectors = np.linalg.eigh(gram)
+        if callable(kernel) and not (np.allclose(gram, gram.T) and values[0] >= -1e-6 * values[-1]):
+            raise ValueError("the kernel must be symmetric and positive semidefinite")
+        keep = values > 1e-10 * values[-1]
+        fitted.projection = (vectors[:, keep] / np.sqrt(values[keep]))[:, ::-1].copy()
+        return fitted
+
+    def _gram(self, rows: Array) -> Array:
+        if callable(self.kernel):
+            return np.asarray(self.kernel(rows, self.X), dtype=np.float64)
+        if self.kernel in LAPLACE_NORMS:
+            from scipy.spatial.distance import cdist
+
+            return np.exp(-self.settings["gamma"] * cdist(rows, self.X, LAPLACE_NORMS[self.kernel]))
+        from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
+        return (rbf_kernel if self.kernel == "rbf" else polynomial_kernel)(rows, self.X, **self.settings)
+
+    def __call__(self, rows: Array) -> Array:
+        return self._gram(rows) @ self.projection
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureMap:
+    """φ(x) = x − origin; or with a kernel, the kernel's map of the used columns of (x − origin)/scale."""
+
+    origin: Array
+    scale: Array
+    columns: Array
+    kernel: KernelMap | None
+
+    def __call__(self, X: Array) -> Array:
+        if self.kernel is None:
+            return X - self.origin
+        return self.kernel(((X - self.origin) / self.scale)[:, self.columns])
+
+    @property
+    def has_constants(self) -> bool:
+        return self.kernel is None or not callable(self.kernel.kernel) or "constants" in self.kernel.settings
+
+    def on_ball(self, center: Array, radius: float) -> dict[str, float]:
+        """What φ does to a ball of raw rows, as arguments of `robml.bounds.robustness`."""
+        reach = radius + float(np.linalg.norm(self.origin - center))  # the largest ‖x − origin‖
+        if self.kernel is None:
+            return {"feature_radius": reach}
+        settings = self.kernel.settings
+        scale = float(self.scale.min())
+        if callable(self.kernel.kernel):
+            radius, slope, exponent = settings["constants"]
+            return {"feature_radius": radius, "feature_slope": slope / scale**exponent, "feature_exponent": exponent}
+        if self.kernel.kernel in LAPLACE_NORMS:
+            # ‖φ(a) − φ(b)‖² = 2 − 2·exp(−gamma·‖a − b‖) ≤ 2·gamma·‖a − b‖, and ‖·‖₁ ≤ √D·‖·‖₂.
+            rate = (
+                settings["gamma"] / scale * (math.sqrt(len(self.columns)) if self.kernel.kernel == "laplacian" else 1)
+            )
+            return {"feature_radius": 1.0, "feature_slope": math.sqrt(2 * rate), "feature_exponent": 0.5}
+        if self.kernel.kernel == "rbf":
+            return {"sigma": scale / math.sqrt(2.0 * settings["gamma"])}
+        # For k(x, x′) = (γ⟨x, x′⟩ + c)^q: ‖φ(x)‖² = k(x, x), and φ's squared slope is at most k's mixed derivative.
+        degree = settings.get("degree", 3)
+        gamma = settings["gamma"] / scale**2
+        base = gamma * reach**2 + settings.get("coef0", 1.0)
+        stretch = degree * gamma * base ** (degree - 2) * (base + (degree - 1) * gamma * reach**2)
+        return {"feature_radius": base ** (degree / 2), "feature_slope": math.sqrt(stretch)}
+
 
 CHUNK_ENTRIES = 1 << 21
 RANK_TOLERANCE = 1e-8
@@ -94,26 +184,29 @@ class Embedding:
         return None if self.linear is None else int(np.sum(self.eigenvalues > RANK_TOLERANCE * self.norm))
 
 
+@dataclass(frozen=True, kw_only=True)
+class JointEmbedding(Embedding):
+    """Several spaces side by side, projected on a few axes. It is not linear, so L is only its nearest linear map."""
+
+    parts: list[Embedding]
+    axes: Array  # (outputs, the parts' outputs)
+
+    def __call__(self, X: Array) -> Array:
+        Z = np.empty((len(X), len(self.axes)))
+        step = max(1, CHUNK_ENTRIES // self.axes.shape[1])
+        for start in range(0, len(X), step):
+            Z[start : start + step] = np.hstack([part(X[start : start + step]) for part in self.parts]) @ self.axes.T
+        return Z
+
+    @property
+    def linear(self) -> None:
+        return None
+
+
 def on_sphere(points: Array) -> Array:
     """Scale each point to unit length. A point at the origin stays there."""
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
     return points / np.where(lengths > 0, lengths, 1)[:, None]
-
-
-def distances(left: Array, right: Array) -> Array:
-    """The squared distances between centred points, by one matrix product."""
-    squares = left @ right.T
-    squares *= -2
-    squares += np.einsum("ij,ij->i", left, left)[:, None]
-    squares += np.einsum("ij,ij->i", right, right)
-    return np.maximum(squares, 0, out=squares)
-
-
-def median_distance(squares: Array) -> float:
-    """The median of the distances that are not zero, from a sample of their squares."""
-    some = squares[:: max(1, len(squares) // 100)].ravel()
-    some = some[some > 1e-10 * some.max()]
-    return float(np.sqrt(np.median(some))) if some.size else 1.0
 
 
 def squared_singular_values(L: Array) -> Array:

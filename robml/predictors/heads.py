@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from robml.evaluation.calibration import Calibration
 from robml.numerics import Array
+from robml.numerics.distances import distances, kernel_values
 from robml.numerics.knn import NearestNeighbors
-from robml.predictors.calibration import Calibration
-from robml.predictors.embedding import CHUNK_ENTRIES, Embedding, distances
+from robml.predictors.embedding import CHUNK_ENTRIES, Embedding
 
 
 class Head:
@@ -21,18 +21,11 @@ class Head:
     answers_rows: ClassVar[bool] = True  # and not pairs or triplets
     is_smooth: ClassVar[bool] = False  # whether its probabilities are free of ties
     stored_with: ClassVar[tuple[type, ...]] = ()  # the other dataclasses among its fields
-    # The import path of the function that fits it, which a model that only predicts never loads.
-    fitter: ClassVar[str] = ""
 
     @classmethod
     def fit(cls, problem: Any) -> "Head":
-        """Fit a head on a HeadProblem."""
-        return resolve_name(cls.fitter)(problem)
-
-    @classmethod
-    def can_be_fitted(cls) -> bool:
-        """Whether it suits any learnt space. The other heads come with one learner."""
-        return bool(vars(cls).get("fitter")) or "fit" in vars(cls)
+        """Fit a head on a HeadProblem. A head that comes with one learner needs no `fit`."""
+        raise NotImplementedError
 
     def answer(self, points: Array) -> tuple[Array, Array | None]:
         """Class codes or numbers, and each class's probability, which is None if the head only decides."""
@@ -68,7 +61,6 @@ class Head:
 class KnnHead(Head):
     """k-NN. Without a calibration, its probabilities are the shares of the votes."""
 
-    fitter: ClassVar[str] = "robml.learners.heads.selection:fit_knn"
     stored_with: ClassVar[tuple[type, ...]] = (Calibration,)
     points: Array
     y: Array
@@ -86,7 +78,7 @@ class KnnHead(Head):
         return f"{self.k}-NN"
 
     def beside(self, reference: "KnnHead") -> Self:
-        return replace(self, points=reference.points, search=reference.search)
+        return replace(self, points=reference.points, y=reference.y, search=reference.search)
 
     def searched(self) -> "KnnHead":
         return self
@@ -121,7 +113,6 @@ class KnnHead(Head):
 class KernelHead(Head):
     """Kernel ridge regression, on one-hot labels or on a numeric target."""
 
-    fitter: ClassVar[str] = "robml.learners.heads.selection:fit_kernel"
     is_smooth: ClassVar[bool] = True
     origin: Array
     centers: Array  # relative to the origin
@@ -168,10 +159,7 @@ class Widening:
 
 @dataclass(frozen=True, kw_only=True)
 class WideKernelHead(KernelHead):
-    """Kernel ridge that also sees the standardised columns.
-
-    A metric can flatten directions that a kernel would use, such as those in which classes differ in spread.
-    """
+    """Kernel ridge that also sees the standardised columns. Only files of robml 0.2 and earlier hold one."""
 
     reads_rows: ClassVar[bool] = True
     stored_with: ClassVar[tuple[type, ...]] = (Widening,)
@@ -285,8 +273,40 @@ class ThresholdHead(Head):
         return 0.5 + 0.5 * np.tanh(0.5 * self.slope * (self.threshold - lengths))
 
 
-def kernel_values(squares: Array, kernel: str, bandwidth: float) -> Array:
-    """exp(−d/h) for "laplace", and exp(−d²/2h²) for "gaussian", from squared distances d²."""
-    exponents = np.sqrt(squares) * (-1 / bandwidth) if kernel == "laplace" else squares * (-0.5 / bandwidth**2)
-    # Values much below this would be subnormal in later products, which is very slow.
-    return np.exp(np.maximum(exponents, -30.0, out=exponents), out=exponents)
+@dataclass(frozen=True, kw_only=True)
+class MixedHead(Head):
+    """Σ share·answer: of probabilities, or of numbers."""
+
+    reads_rows: ClassVar[bool] = True
+    is_smooth: ClassVar[bool] = True
+    parts: list[Head]
+    shares: list[float]
+    embedding: Embedding | None = None  # for the parts that do not read rows
+    class_weights: Array | None = None
+
+    def describe(self) -> str:
+        return " and ".join(
+            f"{part.describe()} ({share:.0%})" for part, share in zip(self.parts, self.shares, strict=True)
+        )
+
+    def rough(self) -> Self:
+        return replace(self, parts=[part.rough() for part in self.parts])
+
+    def beside(self, reference: KnnHead) -> Self:
+        return replace(self, parts=[part.beside(reference) for part in self.parts])
+
+    def searched(self) -> KnnHead | None:
+        return next(filter(None, (part.searched() for part in self.parts)), None)
+
+    def answer(self, points: Array) -> tuple[Array, Array | None]:
+        total = np.zeros(())
+        for part, share in zip(self.parts, self.shares, strict=True):
+            inputs = points if part.reads_rows or self.embedding is None else self.embedding(points)
+            predictions, probabilities = part.answer(inputs)
+            total = total + share * (predictions if probabilities is None else probabilities)
+        if total.ndim == 1:
+            return total, None
+        if self.class_weights is not None:
+            total = (total + 1e-300) * self.class_weights
+            total /= total.sum(axis=1, keepdims=True)
+        return total.argmax(axis=1), total

@@ -1,4 +1,4 @@
-"""An embedding and a head: from encoded rows to answers."""
+"""An embedding and a head: from encoded rows to answers, and to how far off a number is likely to be."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -9,9 +9,27 @@ import numpy as np
 from robml.evaluation.scores import Answers, precisions_at_r
 from robml.evaluation.splitters import Rows
 from robml.numerics import Array
-from robml.predictors.embedding import Embedding, distances
+from robml.numerics.distances import distances
+from robml.predictors.embedding import Embedding
+from robml.predictors.gaussian_process import Bins
 from robml.predictors.heads import Head, KnnHead
-from robml.predictors.spread import Spread
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spread:
+    """σ(x) = unit·exp(⟨slopes, code(x, f(x))⟩), held between two limits. Any positive σ gives valid intervals."""
+
+    bins: Bins
+    columns: Array  # of the encoded rows, which the prediction follows
+    slopes: Array
+    unit: float
+    least: float
+    most: float
+
+    def __call__(self, X: Array, predictions: Array) -> Array:
+        logarithms = self.bins(np.column_stack([X[:, self.columns], predictions])) @ self.slopes
+        return self.unit * np.exp(np.clip(logarithms, self.least, self.most))
+
 
 ANSWER_ENTRIES = 2_000_000
 TIE_ROWS = 2000

@@ -4,8 +4,8 @@ A head with a `fit` can be named under `classifier`. A model file names each by 
 """
 
 from robml.predictors import heads
-from robml.predictors.mixture import MixedHead
-from robml.predictors.process import ProcessHead
+from robml.predictors.gaussian_process import ProcessHead
+from robml.predictors.heads import MixedHead
 
 HEADS: dict[str, type[heads.Head]] = {
     "knn": heads.KnnHead,
@@ -21,5 +21,5 @@ HEADS: dict[str, type[heads.Head]] = {
 
 
 def fittable_heads() -> list[str]:
-    """The names that can be asked for. "auto" chooses on held-out rows."""
-    return ["auto", *(name for name, head in HEADS.items() if head.can_be_fitted())]
+    """The names that can be asked for. "auto" is the learner's own head, or else kernel ridge."""
+    return ["auto", "knn", "kernel", *(name for name, head in HEADS.items() if "fit" in vars(head))]

@@ -9,7 +9,7 @@ import jinja2
 import pandas as pd
 
 from robml import __version__
-from robml.report.answer import number
+from robml.report.run.answer import number
 from robml.text import for_terminal
 
 MAX_ROWS = 400

@@ -4,9 +4,8 @@ from robml.studies.base import Study
 from robml.studies.certified_error import CertifiedError
 from robml.studies.coverage import Coverage
 from robml.studies.lower_bound import LowerBound
-from robml.studies.margin_error import MarginError
 from robml.studies.rows_needed import RowsNeeded
-from robml.studies.sample_size import SampleSize
+from robml.studies.sample_size import MarginError, SampleSize
 from robml.studies.weak_robustness import WeakRobustness
 
 STUDIES: dict[str, type[Study]] = {

@@ -1,18 +1,43 @@
-"""What the studies share: a grid of cases, each measured as one stored task."""
+"""What the studies share: a grid of cases, each measured as one trial, and two Gaussian classes to draw from."""
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
+from robml.certificate.quantities import BoundSettings
 from robml.config.sections import MAX_TRIALS, BaseConfig
 from robml.errors import InputError
-from robml.experiment.execution.tasks import Failure, Finished, Setup, Task, TaskOutput
-from robml.folder import Row
+from robml.evaluation.splitters import Rows
+from robml.experiment.tasks import Failure, Finished, Setup, Task, TaskOutput
+from robml.files.folder import Row
+from robml.numerics import Array
+from robml.numerics.blocks import squared_norms
 from robml.numerics.seeds import digest
 from robml.versions import code_version
+
+PARTNERS = 10
+
+
+def two_gaussians(rng: np.random.Generator, n_rows: int, n_features: int, spread: float) -> Rows:
+    """Class means at ±½ with deviation ½ in the first column; every other column is noise of this spread."""
+    y = rng.integers(2, size=n_rows)
+    y[:2] = y[:2] if y.min() < y.max() else (0, 1)  # a learner needs both classes
+    X = spread * rng.standard_normal((n_rows, n_features))
+    X[:, 0] = y - 0.5 + 0.5 * rng.standard_normal(n_rows)
+    return Rows(X, y)
+
+
+def estimated_risk(Z: Array, y: Array) -> float:
+    """The clipped pair risk from many fresh rows, each paired with a few others."""
+    losses = [
+        BoundSettings().clipped_pair(squared_norms(Z[shift:] - Z[:-shift]), y[shift:] == y[:-shift]).mean()
+        for shift in range(1, PARTNERS + 1)
+    ]
+    return float(np.mean(losses))
 
 
 class Study(BaseConfig):

@@ -13,8 +13,8 @@ from robml import bounds
 from robml.certificate.moves import knn_radius
 from robml.config.sections import Repeats
 from robml.datasets.keys import open_table
+from robml.files.folder import Row
 from robml.fitting.split import Draw, draw_parts
-from robml.folder import Row
 from robml.learners.euclidean import Euclidean
 from robml.learners.lmnn import LMNN
 from robml.learners.pair import PairMetric

@@ -12,15 +12,15 @@ from pydantic import Field
 
 from robml import bounds
 from robml.certificate.certify import fit_prototypes
-from robml.certificate.evidence import Ball, Evidence
 from robml.certificate.progressive import ProgressiveClassifier
 from robml.certificate.quantities import BoundSettings
+from robml.certificate.rule import Ball, Evidence
 from robml.certificate.rules import RULES, bound_rows
 from robml.config.sections import Repeats
 from robml.evaluation.splitters import Rows
-from robml.folder import Row
-from robml.learners.adapter import embedding_of
+from robml.files.folder import Row
 from robml.learners.clipped import ClippedMetric
+from robml.learners.core.adapter import embedding_of
 from robml.learners.euclidean import Euclidean
 from robml.learners.itml import ITML
 from robml.learners.local import LocalMetric
@@ -30,8 +30,7 @@ from robml.learners.sparse import SparseMetric
 from robml.numerics import Array
 from robml.numerics.knn import NearestNeighbors
 from robml.numerics.seeds import rng_for
-from robml.studies.base import Study
-from robml.studies.gaussians import two_gaussians
+from robml.studies.base import Study, two_gaussians
 from robml.studies.hard_coverage import CASES
 from robml.validation import Chance, Distinct
 

@@ -15,13 +15,13 @@ from scipy.special import expit, logit, ndtr
 from robml.bounds import holdout_knn, progressive
 from robml.bounds.conformal import TOLERANCE_COVERAGE, ratio_limit
 from robml.bounds.tails import clopper_pearson
-from robml.certificate.evidence import Evidence
 from robml.certificate.from_tuples import holdout_tuples
 from robml.certificate.quantities import BoundSettings
+from robml.certificate.rule import Evidence
 from robml.certificate.rules import bound_rows
 from robml.evaluation.splitters import Rows
 from robml.fitting.deciding import with_threshold
-from robml.learners.offer import Offer
+from robml.learners.core.offer import Offer
 from robml.learners.online import OnlineMetric
 from robml.model.assessment import Assessment, Decision, HeldOut
 from robml.model.guarantees import interval_promise, precision, recall, set_promise, sure_promise

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from robml.bounds import lower_bound, simplex_risk
 from robml.config.sections import Repeats
-from robml.folder import Row
+from robml.files.folder import Row
 from robml.numerics import Array
 from robml.numerics.seeds import rng_for
 from robml.studies.base import Study

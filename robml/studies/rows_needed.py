@@ -20,7 +20,7 @@ from pydantic import Field
 from robml.config.sections import Repeats
 from robml.evaluation.intervals import corrected_t
 from robml.evaluation.splitters import Rows
-from robml.folder import Row
+from robml.files.folder import Row
 from robml.learners.lmnn import LMNN
 from robml.learners.sparse import SparseMetric
 from robml.numerics.knn import NearestNeighbors

@@ -1,5 +1,6 @@
-"""The measured gap between training and true loss, against rows, columns and the cap on d."""
+"""Verma & Branson's Theorems 1, 3 and 4 by experiment: the gap between training and true loss, against the rows."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -11,12 +12,12 @@ from pydantic import Field
 from robml.certificate.quantities import BoundSettings, Points
 from robml.config.sections import Repeats
 from robml.evaluation.splitters import Rows
-from robml.folder import Row
+from robml.files.folder import Row
 from robml.learners.clipped import ClippedMetric
+from robml.learners.net import NetMetric
 from robml.numerics.seeds import rng_for
-from robml.studies.base import Study
-from robml.studies.gaussians import estimated_risk, two_gaussians
-from robml.validation import Distinct
+from robml.studies.base import Study, estimated_risk, two_gaussians
+from robml.validation import Chance, Distinct
 
 CASE = ["noise", "cap", "features", "rows"]
 
@@ -112,3 +113,30 @@ def fit_slopes(cases: pd.DataFrame, rates: dict[str, float]) -> list[Row]:
         }
         for name, slope, width in zip(names, slopes[1:], widths[1:], strict=True)
     ]
+
+
+class MarginError(SampleSize):
+    """The classifier is `NetMetric`'s network on Lx. A row is a margin error if y·score is below `margin`."""
+
+    margin: Chance = 0.25
+    caps: Distinct[Annotated[float, Field(ge=1)]] = [1.0, 2.0, np.inf]
+
+    # Theorems 3 and 4 put the gap at about D/√m, and Lemma 6 at √(d·ln D/m).
+    RATES: ClassVar[dict[str, dict[str, float]]] = {
+        "uncapped": {"rows": -0.5, "features": 1.0},
+        "capped": {"rows": -0.5, "features": 0.0, "cap": 0.5},
+    }
+    TABLES: ClassVar[dict[str, list[str]]] = {
+        "margin_error": SampleSize.TABLES["sample_size"],
+        "slopes": SampleSize.TABLES["slopes"],
+    }
+
+    def _losses(self, train: Rows, fresh: Rows, cap: float | None) -> tuple[float, float, float]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the theorems hold wherever the descent stops
+            learner = NetMetric(max_complexity=cap, standardize=False).fit(*train)
+        training, true = (
+            float(np.mean((2 * rows.y - 1) * learner.decision_function(rows.X) < self.margin))
+            for rows in (train, fresh)
+        )
+        return training, true, float(np.sum((learner.components_ @ learner.components_.T) ** 2))

@@ -10,12 +10,11 @@ from pydantic import Field
 from robml.certificate.quantities import BoundSettings, Points
 from robml.config.sections import Repeats
 from robml.evaluation.splitters import Rows
-from robml.folder import Row
+from robml.files.folder import Row
 from robml.learners.pair import PairMetric
 from robml.numerics.ordering import row_keys
 from robml.numerics.seeds import rng_for
-from robml.studies.base import Study
-from robml.studies.gaussians import estimated_risk, two_gaussians
+from robml.studies.base import Study, estimated_risk, two_gaussians
 from robml.validation import Distinct
 
 MAX_ROWS = 20_000

@@ -6,8 +6,8 @@ from support import ROOT, invoke
 
 from robml import InputError
 from robml.api import make_plan
-from robml.bundled import bundled_configs
 from robml.config.loading import parse_yaml
+from robml.versions import bundled_configs
 
 METHODS = "methods: [{algorithm: lmnn}]\n"
 BASE = "dataset: iris\n" + METHODS

@@ -77,7 +77,7 @@ def test_only_whole_folders_of_presentation_are_left_out_of_the_codes_version(tm
 
 def test_fresh_discards_old_trials_even_if_the_new_ones_fail(tmp_path, monkeypatch):
     run_here(SMALL, tmp_path)
-    monkeypatch.setattr("robml.experiment.execution.runner.run_locally", lambda *_: 1 / 0)
+    monkeypatch.setattr("robml.experiment.runner.run_locally", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         robml.run(SMALL, tmp_path, fresh=True)
     assert not list(tmp_path.glob(".trials/*/*.json"))
@@ -162,6 +162,7 @@ def test_a_nested_cgroup_limits_the_memory(tmp_path, monkeypatch):
     assert memory.total_memory.__wrapped__() == 12345
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_methods_own_subprocess(tmp_path):
     (tmp_path / "busy.py").write_text(
         "import pathlib, subprocess\n"
@@ -257,6 +258,7 @@ assert squared_distances(np.eye(2), np.eye(2), np.ones(2), np.ones(2))[0, 1] == 
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_in_a_process_of_its_own(name, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2" if "BLAS" in name else "1")

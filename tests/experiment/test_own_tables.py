@@ -11,8 +11,8 @@ from support import WINE, invoke, patients, run_here
 
 import robml
 from robml.api import make_plan
-from robml.report.overview import overview
-from robml.report.results import Results
+from robml.report.run.overview import overview
+from robml.report.run.results import Results
 
 WINES = pd.DataFrame(WINE[0]).add_prefix("x").assign(y=WINE[1]).sample(frac=1, random_state=0, ignore_index=True)
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

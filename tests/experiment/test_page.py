@@ -121,6 +121,7 @@ def test_a_model_of_format_1_has_a_page(name, tmp_path):
     assert "saved in format 1" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(CHROMIUM is None, reason="report.html was not tested in a browser: Chromium is not on PATH")
 @pytest.mark.parametrize("name", ["ionosphere_noise", "claims"])
 def test_the_story_is_short_until_it_is_unfolded(name, tmp_path):

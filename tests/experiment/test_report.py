@@ -12,9 +12,9 @@ from support import ROOT, invoke, write_config
 
 from robml import text
 from robml.evaluation.intervals import Estimate, corrected_t, holm
-from robml.report.claims import claims, verdict
 from robml.report.figures import curves
-from robml.report.results import Results
+from robml.report.run.claims import claims, verdict
+from robml.report.run.results import Results
 
 
 @pytest.fixture
@@ -102,6 +102,7 @@ def test_a_damaged_folder_is_refused(folder, lost):
     assert (result.exit_code, lost in result.output) == (2, True)
 
 
+@pytest.mark.slow
 def test_datasets_are_drawn_side_by_side(folder, tmp_path):
     other = shutil.copytree(folder, tmp_path / "other")
     for path in other.iterdir():

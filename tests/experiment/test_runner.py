@@ -39,7 +39,7 @@ def stored(folder):
 @contextmanager
 def undrawn():
     """Drawing takes longer than these runs' trials."""
-    with mock.patch("robml.report.figures.draw_folder"), mock.patch("robml.report.page.write_page"):
+    with mock.patch("robml.report.figures.draw_folder"), mock.patch("robml.report.run.page.write_page"):
         yield
 
 
@@ -72,6 +72,7 @@ def assert_equals_an_uninterrupted_run(config):
     assert tables(config.parent / "out") == tables(config.parent / "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_run_goes_on(gated, tmp_path, stop, status):
     with start(gated, "--jobs", "1") as process:
@@ -88,6 +89,7 @@ def test_an_interrupted_run_goes_on(gated, tmp_path, stop, status):
     assert_equals_an_uninterrupted_run(gated)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("room", [1000, 16_000])
 def test_a_full_disk_loses_nothing(tmp_path, room):
     """With 1,000 bytes for a file no trial can be stored; with 16,000 all can, but bounds.csv cannot."""
@@ -103,6 +105,7 @@ def test_a_full_disk_loses_nothing(tmp_path, room):
     assert_equals_an_uninterrupted_run(config)
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_damaged_or_stale_is_done(tmp_path):
     table, out = shutil.copy(ROOT / "data" / "iris.csv", tmp_path / "my.csv"), tmp_path / "out"
     keys = {"dataset": {"path": "my.csv"}, "bounds": False}
@@ -122,6 +125,7 @@ def test_only_what_is_missing_damaged_or_stale_is_done(tmp_path):
     assert "12 trials to run" in counts(config, "--out", out, "--dry-run")
 
 
+@pytest.mark.slow
 def test_editing_the_users_class_makes_its_trials_stale(gated, tmp_path):
     (tmp_path / "gate").touch()
     assert command("run", gated, "--out", tmp_path / "out", "--jobs", 1).returncode == 0
@@ -178,6 +182,7 @@ def test_run_from_python(tmp_path, monkeypatch):
         robml.run({"dataset": "iris"})
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_rows_though_a_worker_dies(gated, tmp_path):
     # Neither the table nor the user's module is left on disk for the workers to find.
     table = shutil.copy(ROOT / "data" / "iris.csv", tmp_path / "iris.csv")
@@ -201,6 +206,7 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_dies(gated, tmp_path):
     assert_equals_an_uninterrupted_run(gated)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["command", "scheduler"])
 def test_a_cluster_run_that_is_cut_off_leaves_no_child(gated, tmp_path, lost):
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -220,6 +226,7 @@ def test_a_cluster_run_that_is_cut_off_leaves_no_child(gated, tmp_path, lost):
     assert ("the cluster failed" if lost == "scheduler" else "finished trials are kept") in output
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(tmp_path):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
@@ -230,6 +237,7 @@ def test_an_unreachable_scheduler(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_works_where_no_cache_can_be_written(tmp_path):
     """A file in place of each cache folder stops even the superuser."""
     package = shutil.copytree(ROOT / "robml", tmp_path / "site" / "robml", ignore=shutil.ignore_patterns("__pycache__"))

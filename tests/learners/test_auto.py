@@ -11,13 +11,12 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import IRIS, NOT_REPEATS, WINE, blobs, knn, numerical_gradient, odd_rows, patients, with_noise
 
 import robml
-from robml.learners import scalable
-from robml.learners.auto import mixture
-from robml.learners.auto.gradient_outer_product import outer_product
-from robml.learners.heads import kernel_ridge
-from robml.learners.inputs.sample import prepare
-from robml.learners.solvers.neighborhood import NeighborhoodLoss
-from robml.numerics.importance import column_importances
+from robml.learners import auto
+from robml.learners.core import head_fitting, scalable
+from robml.learners.core.recursive_features import outer_product
+from robml.learners.core.sample import prepare
+from robml.learners.nca import NeighborhoodLoss
+from robml.numerics.column_scaling import column_importances
 
 
 @pytest.mark.parametrize("normalize", [False, True])
@@ -52,18 +51,6 @@ def test_the_outer_product_is_that_of_the_kernel_fits_gradients(outputs):
     np.testing.assert_allclose(outer_product(Z, Y) / width**2, gradients.T @ gradients, rtol=1e-4, atol=1e-6)
 
 
-def test_the_head_sees_the_columns_that_the_metric_flattens():
-    """The classes differ only in spread, so no direction separates them."""
-    rng = np.random.default_rng(0)
-    y = np.arange(800) % 2
-    X = rng.normal(size=(800, 12)) * (1 + y[:, None]) * np.geomspace(1e-3, 1e3, 12) + 1e6
-    flat = robml.LMNN(n_components=1)
-    wide, narrow = (robml.MetricClassifier(flat, head).fit(X[:300], y[:300]) for head in ("auto", "kernel"))
-    assert wide.score(X[300:], y[300:]) > 0.88 > 0.75 > narrow.score(X[300:], y[300:])
-    noisy = with_noise(IRIS[0], 200)
-    assert not robml.MetricClassifier(robml.SparseMetric()).fit(noisy, IRIS[1]).head_.reads_rows
-
-
 def test_it_leaves_the_sum_among_noise_and_names_the_columns():
     frame, y = load_wine(return_X_y=True, as_frame=True)
     plain = robml.AutoMetric().fit(frame, y)
@@ -85,7 +72,7 @@ def test_inner_folds_keep_groups_together():
 
 
 def test_it_goes_on_without_a_part_that_fails(monkeypatch):
-    monkeypatch.setitem(mixture.PARTS, "nca", lambda _: np.linalg.inv(np.zeros((2, 2))))
+    monkeypatch.setitem(auto.PARTS, "nca", lambda _: np.linalg.inv(np.zeros((2, 2))))
     with pytest.warns(UserWarning, match="without its part 'nca'"):
         assert "nca" not in robml.AutoMetric().fit(*WINE).parts_
 
@@ -143,8 +130,8 @@ def test_the_kernel_head_is_kernel_ridge(monkeypatch):
     K = np.exp(-lengths if head.kernel == "laplace" else -(lengths**2) / 2)
     peer = KernelRidge(head.ridge, kernel="precomputed").fit(K[:150], y[:150] - y[:150].mean())
     np.testing.assert_allclose(fitted.predict(X[150:]), peer.predict(K[150:]) + y[:150].mean(), rtol=1e-4)
-    monkeypatch.setattr(kernel_ridge, "EXACT_ROWS", 100)
-    monkeypatch.setattr(kernel_ridge, "NYSTROM_CENTERS", 80)
+    monkeypatch.setattr(head_fitting, "LONG_ROWS", 100)
+    monkeypatch.setattr(head_fitting, "NYSTROM_CENTERS", 80)
     nystrom = robml.MetricRegressor(PCA(), "kernel").fit(X[:150], y[:150])
     assert len(nystrom.head_.centers) == 80
     assert nystrom.score(X[150:], y[150:]) > 0.8
@@ -242,7 +229,7 @@ def test_embeddings_are_served_on_the_sphere():
 def test_a_quadratic_learner_says_that_it_will_be_slow(monkeypatch):
     assert not robml.PairMetric().slowness(1000, 20)
     assert "NCA" in robml.PairMetric().slowness(50_000, 20)
-    monkeypatch.setattr("robml.learners.base.SLOW_SECONDS", 0)
+    monkeypatch.setattr("robml.learners.core.base.SLOW_SECONDS", 0)
     with pytest.warns(UserWarning, match="all pairs of 150 rows"):
         robml.LMNN().fit(*IRIS)
 
@@ -259,7 +246,7 @@ def test_weights_that_cancel_are_not_importance():
 def test_each_part_has_an_equal_share_of_the_variance():
     classes, codes = np.unique(WINE[1], return_inverse=True)
     sample = prepare(WINE[0], classes, codes, True, False, None)
-    maps = mixture.stacked(mixture.Ingredients(sample, {}), mixture.CANDIDATES["classification"]["sum"])
+    maps = auto.stacked(auto.Ingredients(sample, {}), auto.CANDIDATES["classification"]["sum"])
     assert [(sample.X @ L.T).var(axis=0).sum() for L in maps.values()] == pytest.approx([0.2] * 5)
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import IRIS, WINE, blobs, distances
 
 from robml import ClippedMetric, NetMetric
-from robml.learners.solvers.projected import onto_l1_balls, onto_spectral_ball, onto_spectral_box
+from robml.learners.core.optimizers import onto_l1_balls, onto_spectral_ball, onto_spectral_box
 
 
 def clipped_loss(X, y, M):

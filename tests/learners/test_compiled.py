@@ -4,6 +4,7 @@ import pkgutil
 import subprocess
 import sys
 
+import pytest
 from numba.core.dispatcher import Dispatcher
 
 import robml
@@ -17,6 +18,7 @@ for learner in (robml.LMNN, robml.ITML):
 """
 
 
+@pytest.mark.slow
 def test_the_first_fit_after_installing_equals_later_ones(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     compiling, cached = (subprocess.check_output([sys.executable, "-c", FIT], env=environment) for _ in range(2))

@@ -6,8 +6,7 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from support import WINE, blobs, odd_rows, with_noise
 
 from robml import PairMetric, TripletMetric
-from robml.learners.losses import triplets as triplet_losses
-from robml.learners.solvers import triplets as triplet_solver
+from robml.learners import triplet
 
 NORMS = list(oracles.NORMS)
 
@@ -47,8 +46,8 @@ def test_triplets_reach_the_optimum(norm, triplets, n, p, strength):
 @pytest.mark.parametrize("group_rows", [3, 12])
 def test_descent_on_groups_of_rows_reaches_the_optimum_of_all(monkeypatch, norm, group_rows):
     # Groups of three hold one row of each class, and are too poor a proxy to keep.
-    monkeypatch.setattr(triplet_losses, "GROUP_ROWS", group_rows)
-    monkeypatch.setattr(triplet_losses, "LEAST_GROUPS", 2)
+    monkeypatch.setattr(triplet, "GROUP_ROWS", group_rows)
+    monkeypatch.setattr(triplet, "LEAST_GROUPS", 2)
     X, y = blobs(24, 4)
     learner = TripletMetric(norm, 0.02, standardize=False).fit(X, y)
     assert_optimal(learner, oracles.triplet_objective(X, y, norm, 0.02, "all"), 1)
@@ -57,7 +56,7 @@ def test_descent_on_groups_of_rows_reaches_the_optimum_of_all(monkeypatch, norm,
 def test_a_sprint_closes_the_gap_in_fewer_steps(monkeypatch):
     X, y = blobs(45, 30)
     sprinted = TripletMetric(strength=0.02).fit(X, y)
-    monkeypatch.setattr(triplet_solver, "SPRINT_GAP", 0.0)
+    monkeypatch.setattr(triplet, "SPRINT_GAP", 0.0)
     plain = TripletMetric(strength=0.02).fit(X, y)
     assert sprinted.converged_
     assert sprinted.n_iter_ < plain.n_iter_

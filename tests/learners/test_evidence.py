@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from support import WINE, blobs, numerical_gradient, with_noise
 
 import robml
-from robml.learners.heads import process_logistic, process_regression
-from robml.learners.losses.evidence import Kernel, evidence_loss
-from robml.learners.solvers.process import learn_process
-from robml.numerics.cholesky import inverse_factor
+from robml.learners.core.training import Training
+from robml.learners.gp import classification, regression
+from robml.learners.gp.evidence import Kernel, evidence_loss
+from robml.learners.gp.process import learn_process
+from robml.numerics.kernel_solve import inverse_factor
 from robml.numerics.row_info import NO_INFO, RowInfo
 
 
@@ -56,12 +57,12 @@ class OnColumns(Matern):
 
 @pytest.mark.parametrize(("n", "exact_rows", "tolerance"), [(30, 3000, 0.005), (300, 3000, 0.005), (1200, 900, 0.1)])
 def test_predictions_are_scikit_learns(n, exact_rows, tolerance, monkeypatch):
-    monkeypatch.setattr(process_regression, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(regression, "EXACT_ROWS", exact_rows)
     X, y = make_friedman1(n + 50, 6, noise=1.0, random_state=0)
     y = (y - y[:n].mean()) / y[:n].std()
     rng = np.random.default_rng(0)
-    process = learn_process(X[:n], y[:n], False, NO_INFO, None, rng)
-    head, rows, left_out = process_regression.regression_head(process, X[:n], y[:n], NO_INFO, rng)
+    process = learn_process(Training(X=X[:n], y=y[:n], n_classes=0, labels=y[:n]), rng)
+    head, rows, left_out = regression.regression_head(process, X[:n], y[:n], NO_INFO, rng)
     Z = np.hstack([process.metric(X), process.additive(X)])
     kernel = OnColumns(len(process.metric.sources), process.kernel.signal)
     theirs = GaussianProcessRegressor(kernel, alpha=process.kernel.noise, optimizer=None)
@@ -73,12 +74,12 @@ def test_predictions_are_scikit_learns(n, exact_rows, tolerance, monkeypatch):
 def test_the_logistic_head_is_scikit_learns_regression_on_the_kernels_root():
     X, y = blobs(120, classes=2)
     rng = np.random.default_rng(0)
-    process = learn_process(X, y, True, NO_INFO, None, rng)
-    head = process_logistic.logistic_head(process, X, y, NO_INFO, [], rng)[0]
+    process = learn_process(Training(X=X, y=y, n_classes=2, labels=y), rng)
+    head = classification.logistic_head(process, X, y, NO_INFO, [], rng)[0]
     Z = np.hstack([process.metric(X), process.additive(X)])
     K = OnColumns(len(process.metric.sources), process.kernel.signal)(Z) - 1
     values, axes = np.linalg.eigh(
-        process_logistic.PRIOR / (process.kernel.noise / 4) * K + process_logistic.INTERCEPT_PRIOR**2
+        classification.PRIOR / (process.kernel.noise / 4) * K + classification.INTERCEPT_PRIOR**2
     )
     root = axes * np.sqrt(values.clip(0))
     theirs = LogisticRegression(fit_intercept=False, tol=1e-8, max_iter=1000).fit(root, y).decision_function(root)

@@ -4,8 +4,8 @@ import pytest
 from support import IRIS, WINE, blobs, with_noise
 
 from robml import LMNN
+from robml.learners import lmnn
 from robml.learners.peers import metric_learn
-from robml.learners.solvers import large_margin
 from robml.numerics import blocks
 
 
@@ -39,7 +39,7 @@ def test_single_precision_reaches_the_objective_of_double(monkeypatch, strength,
     learner = LMNN(strength=strength, standardize=False)
     single = learner.fit(X * unit, y).objective_
     assert learner.converged_
-    monkeypatch.setattr(large_margin, "SINGLE_PRECISION_PRODUCTS", np.inf)
+    monkeypatch.setattr(lmnn, "SINGLE_PRECISION_PRODUCTS", np.inf)
     assert single == pytest.approx(learner.fit(X * unit, y).objective_, rel=3e-3)
 
 
@@ -72,7 +72,7 @@ def test_the_penalty_shrinks_the_matrix():
 def test_a_working_set_of_impostors_finds_the_same_optimum(monkeypatch, apart):
     X, y = blobs(400, 6, apart=apart)
     dense = LMNN().fit(X, y)
-    monkeypatch.setattr(large_margin, "WORKING_SET_ROWS", 10)
+    monkeypatch.setattr(lmnn, "WORKING_SET_ROWS", 10)
     monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 20_000)
     screened = LMNN(standardize=False).fit(X / X.std(axis=0), y)
     true = oracles.value(oracles.lmnn_objective(X / X.std(axis=0), y, 0), screened.get_mahalanobis_matrix())

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from support import blobs, distances, numerical_gradient
 
-from robml.learners.losses.base import exact_value
-from robml.learners.losses.margin import MarginLoss
-from robml.learners.losses.network import NetworkLoss
-from robml.learners.losses.pairs import ClippedPairLoss, PairLoss
-from robml.learners.losses.soft_neighbors import SoftNeighborLoss
-from robml.learners.losses.triplets import TripletLoss
-from robml.learners.solvers.clipped import matrix_objective
-from robml.learners.solvers.diagonal import diagonal_objective
-from robml.learners.solvers.factored import at_unit_norm, factored_objective, squared_frobenius
+from robml.learners.clipped import matrix_objective
+from robml.learners.core.factored import at_unit_norm, factored_objective, squared_frobenius
+from robml.learners.core.loss import exact_value
+from robml.learners.core.pair_losses import ClippedPairLoss, PairLoss
+from robml.learners.lmnn import MarginLoss
+from robml.learners.net import NetworkLoss
+from robml.learners.sparse import SoftNeighborLoss, diagonal_objective
+from robml.learners.triplet import TripletLoss
 from robml.numerics import blocks
 
 X, Y = blobs(12, 3)[0], np.repeat([0, 1, 2], 4)

@@ -8,7 +8,7 @@ import pytest
 from support import IRIS, WINE, blobs
 
 import robml
-from robml.learners.losses.worst_case import extreme_distances, worst_pair_hinge
+from robml.learners.worst_case import extreme_distances, worst_pair_hinge
 from robml.numerics.knn import NearestNeighbors
 
 ANGLES = np.linspace(0, 2 * np.pi, 20_000)

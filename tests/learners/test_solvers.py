@@ -5,21 +5,22 @@ import pytest
 from scipy.optimize import rosen, rosen_der
 
 from robml import Outcome
-from robml.learners.losses.base import Evaluation
-from robml.learners.solvers import diagonal, lbfgs, projected
+from robml.learners.core.loss import Evaluation
+from robml.learners.core.optimizers import lbfgs, projected_gradient
+from robml.learners.sparse import minimize_diagonal
 
 START = np.array([-1.2, 1.0, 0.5])
 SOLVERS = {
-    "lbfgs": lambda objective: lbfgs.minimize(objective, START, 200, 1e-10),
-    "projected": lambda objective: projected.minimize(objective, lambda point: point, START, 200, 1e-10),
+    "lbfgs": lambda objective: lbfgs(objective, START, 200, 1e-10),
+    "projected": lambda objective: projected_gradient(objective, lambda point: point, START, 200, 1e-10),
 }
 
 
 def test_lbfgs_finds_the_minimum_of_rosenbrocks_function():
-    found = lbfgs.minimize(lambda x: (rosen(x), rosen_der(x)), START, 200, 1e-14, floor=1.0)
+    found = lbfgs(lambda x: (rosen(x), rosen_der(x)), START, 200, 1e-14, floor=1.0)
     assert found.outcome is Outcome.CONVERGED
     np.testing.assert_allclose(found.point, 1, atol=1e-5)
-    assert lbfgs.minimize(lambda x: (rosen(x), rosen_der(x)), START, 3, 1e-14).outcome is Outcome.OUT_OF_ITERATIONS
+    assert lbfgs(lambda x: (rosen(x), rosen_der(x)), START, 3, 1e-14).outcome is Outcome.OUT_OF_ITERATIONS
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -43,4 +44,4 @@ def test_the_diagonal_solver_says_so_too(factor, outcome):
         def evaluate(self, Z, operand, smoothing):
             return Evaluation(float(np.vdot(Z, Z)), np.nan, factor * operand)
 
-    assert diagonal.minimize_diagonal(Lying(), np.eye(3), np.zeros(3), np.ones(3), 100, 1e-6).outcome is outcome
+    assert minimize_diagonal(Lying(), np.eye(3), np.zeros(3), np.ones(3), 100, 1e-6).outcome is outcome

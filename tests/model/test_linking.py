@@ -6,7 +6,7 @@ import pytest
 from support import invoke, trees
 
 import robml
-from robml.fitting.from_tuples import split_by_item
+from robml.evaluation.splitters import split_by_item
 
 ITEMS = trees(300)
 DRAWN = np.random.default_rng(0).integers(300, size=(3000, 3))

@@ -355,7 +355,7 @@ def test_predict_loads_neither_a_compiler_nor_scikit_learn(fitted, tmp_path):
     assert subprocess.check_output(line, text=True).endswith("set()\n")
 
 
-def test_fit_loads_no_experiment_and_installs_no_import_hook():
+def test_fit_loads_no_experiment_and_leaves_metric_learn_alone():
     code = "import sys, robml; robml.fit('iris', method='identity'); "
     code += "print([m for m in sys.modules if m.startswith(('robml.experiment', 'robml.learners.peers'))])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

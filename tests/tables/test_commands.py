@@ -8,8 +8,8 @@ import pytest
 from support import command, invoke
 
 from robml.bounds import BOUNDS
-from robml.bundled import bundled_configs
 from robml.learners.registry import ALGORITHMS
+from robml.versions import bundled_configs
 
 MESSY = "no;id;größe;hue\n" + "".join(
     f"{'ab'[i % 2]};{i};{'?' if i == 3 else f'{i % 2},{i % 7}'};{'xyz'[i % 3]}\n" for i in range(40)
@@ -32,6 +32,7 @@ def test_inspect_shows_how_a_table_was_read(tmp_path):
     assert invoke("inspect", tmp_path / "absent.csv").exit_code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("arguments", "name"), [("", "iris"), ("'my table.csv' --label no", "my_table")])
 def test_init_writes_a_config_that_runs(tmp_path, arguments, name):
     (tmp_path / "my table.csv").write_text(MESSY)

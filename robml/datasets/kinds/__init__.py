@@ -2,8 +2,7 @@
 
 from robml.datasets.kinds.base import Kind
 from robml.datasets.kinds.category import Category
-from robml.datasets.kinds.date import Date
-from robml.datasets.kinds.duration import Duration
+from robml.datasets.kinds.date import Date, Duration
 from robml.datasets.kinds.free_text import FreeText
 from robml.datasets.kinds.number import Number
 

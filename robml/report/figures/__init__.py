@@ -5,13 +5,13 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from robml.folder import FIGURE_NAME, relative
-from robml.ownership import is_ours
-from robml.report.claims import claims
-from robml.report.figures import certificates, curves, heatmaps, studies, weights
+from robml.files.folder import FIGURE_NAME, relative
+from robml.files.ownership import is_ours
+from robml.report.figures import certificates, curves, heatmaps, studies
 from robml.report.figures.paper import has_papers_form, main_figure
 from robml.report.figures.style import paper_style, save
-from robml.report.results import Results
+from robml.report.run.claims import claims
+from robml.report.run.results import Results
 
 MAX_SIDE_BY_SIDE = 6
 
@@ -32,7 +32,7 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
         suffix = f"_{number}" if len(results.data) > 1 else ""
         if (results.bounds["dataset"] == dataset).any():
             yield f"bounds{suffix}", certificates.bounds(results, dataset)
-        if "columns" in results.tables and (figure := weights.columns(results, dataset)):
+        if "columns" in results.tables and (figure := heatmaps.columns(results, dataset)):
             yield f"columns{suffix}", figure
         if "matrices" in results.tables and (figure := heatmaps.matrices(results, dataset)):
             yield f"matrices{suffix}", figure

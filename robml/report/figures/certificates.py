@@ -5,7 +5,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robml.report.answer import error_certificates
 from robml.report.figures.curves import (
     Legend,
     Styles,
@@ -17,7 +16,8 @@ from robml.report.figures.curves import (
 )
 from robml.report.figures.style import as_points, finish, line_styles
 from robml.report.names import PAPERS, bound_title, rows_in_words
-from robml.report.results import Results
+from robml.report.run.answer import error_certificates
+from robml.report.run.results import Results
 from robml.text import for_figure
 
 LARGEST_POWER = 6.0  # a larger ratio is drawn here

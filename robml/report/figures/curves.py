@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from robml.report.figures.style import as_points, finish, line_styles, log_y, panels
-from robml.report.results import Results
-from robml.report.summaries import summary
+from robml.report.run.results import Results, summary
 from robml.text import for_figure
 
 Legend = dict[str, Any]

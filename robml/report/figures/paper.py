@@ -7,12 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robml.report.answer import error_certificates
 from robml.report.figures.curves import GUESSING, Legend, Styles, averages, draw_methods, noise_setting
 from robml.report.figures.style import finish, line_styles, panels
 from robml.report.names import PAPERS, bound_title, power_of_ten
-from robml.report.results import Results
-from robml.report.summaries import summary
+from robml.report.run.answer import error_certificates
+from robml.report.run.results import Results, summary
 from robml.text import for_figure
 
 # The methods that each panel can hold, by algorithm, and whether they are standardised.

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from robml.report.figures.style import BLUE, COLORS, GREY, RED, finish, line_styles, log_y, panels
 from robml.report.names import PAPERS, bound_title
-from robml.report.results import Results
+from robml.report.run.results import Results
 
 
 def _log_x(axes: Axes, ticks: Iterable[float], label: str) -> None:

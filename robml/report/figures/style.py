@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from robml.errors import FontWarning
-from robml.ownership import MARK, refuse_foreign, replacing
+from robml.files.ownership import MARK, refuse_foreign, replacing
 from robml.report.names import power_of_ten
 from robml.text import for_figure
 

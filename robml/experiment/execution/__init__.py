@@ -1,1 +1,0 @@
-"""Running the tasks of a plan, here or on a cluster, and storing what they return."""

@@ -1,0 +1,1 @@
+"""The files that robml writes: the results format, and telling its own files from a user's."""

@@ -1,0 +1,1 @@
+"""What the learners share: their base, their inputs, losses and optimisers, and the fitting of heads."""

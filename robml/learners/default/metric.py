@@ -1,0 +1,183 @@
+"""The default model as a learner: plan, fit the members, mix them."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import check_is_fitted
+
+from robml.learners.auto import AutoMetric
+from robml.learners.core.arguments import generator
+from robml.learners.core.offer import Offer
+from robml.learners.core.optimizers import Outcome, Solution
+from robml.learners.core.sample import read_info, read_training, refuse_identical
+from robml.learners.core.training import LONG_ROWS, Fitted, Training
+from robml.learners.default.members import MEMBERS, MemberTask
+from robml.learners.default.mixing import helps, joint_space, mixed
+from robml.learners.default.plan import ModelPlan, Shape, plan
+from robml.numerics import Array
+from robml.numerics.threads import single_threaded_blas
+from robml.predictors.embedding import Embedding, JointEmbedding
+from robml.predictors.gaussian_process import BinnedEmbedding
+from robml.progress import log, printing_if
+
+
+class DefaultMetric(AutoMetric):
+    """The default model, as a transformer to the space that it learns. It needs no tuning.
+
+    The table's shape decides its members: a Gaussian process on binned columns, mixed with kernel ridge regression
+    on a full metric. Tables that the Gaussian process cannot take get `AutoMetric`. To predict with the same model,
+    use `MetricClassifier`, `MetricRegressor` or `robml.fit`.
+
+    Parameters
+    ----------
+    task : {"classification", "regression"}, default="classification"
+        Whether y holds classes or numbers.
+    n_components : int, optional
+        The width of the output.
+    random_state : int, RandomState or None, default=0
+        The seed of the fit.
+    verbose : bool, default=False
+        Print each stage as it starts.
+
+    Attributes
+    ----------
+    plan_ : str
+        The members that the table got, and why.
+    parts_ : dict of str to float
+        Each member's share of the answers; or the parts of `AutoMetric`, where that stands in.
+    choice_ : str
+        "evidence" if it has the Gaussian process, and otherwise the choice of `AutoMetric`.
+    candidate_losses_, normalize_
+        As for `AutoMetric`, where that stands in; otherwise empty, and False.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the mapped rows' variance.
+    importances_ : dict of str to float
+        The same by name, largest first.
+    components_ : ndarray of shape (n_outputs, n_features)
+        The linear map with those shares, in the units of X. With the Gaussian process, `transform` is not linear.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The centre and the unit of each column.
+    objective_, n_iter_, converged_
+        NaN, 1 and True, as it has no one objective; or those of `AutoMetric`.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import robml
+    >>> from sklearn.datasets import load_iris
+    >>> list(robml.DefaultMetric().fit(*load_iris(return_X_y=True)).parts_)
+    ['gaussian_process', 'full_metric']
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the model from rows and their classes or numeric target.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            Labels of any one type, or numbers.
+        groups : array-like of shape (n_rows,), optional
+            A group's rows stay together wherever the fit holds rows out.
+        times : array-like of shape (n_rows,), optional
+            The rows that the fit holds out are then later than those that it learns from.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts. Only their ratios matter.
+
+        Returns
+        -------
+        self
+            The fitted learner.
+        """
+        self._forget()
+        X, y = read_training(self, X, y, keep_format=True)
+        training = self._training(X, y, read_info(len(y), groups, times, sample_weight))
+        with single_threaded_blas():
+            self._fit_model(training.take(training.usable_rows()))
+        return self
+
+    def _fit_model(self, training: Training) -> Fitted:
+        """Fit on usable rows, and return the whole model."""
+        self._read_y(training.labels)
+        self.check_setup(*training.X.shape)
+        self.n_features_in_ = training.X.shape[1]
+        if training.columns is not None:
+            self.feature_names_in_ = training.columns
+        planned = plan(Shape.of(training))
+        self.plan_ = planned.describe()
+        seed = int(generator(self.random_state).integers(2**31))
+        task = MemberTask(training, training.inner_splits(), seed, AutoMetric(**self.get_params()))
+        with printing_if(self.verbose):
+            log.info(f"plan: {self.plan_}")
+            members = _fit_members(planned, task)
+        head, shares, out_of_fold = mixed(list(members.values()), training)
+        if "fallback" in members:
+            self._space = members["fallback"].space
+            self.__dict__.update({name: value for name, value in vars(task.metric).items() if name.endswith("_")})
+        else:
+            spaces = [member.space for member in members.values()]
+            self._space = joint_space(spaces, shares, training.X, self.n_components)
+            self._record_members(dict(zip(members, shares.tolist(), strict=True)), spaces[0], training.X)
+        return Fitted(head, self._space, out_of_fold)
+
+    def _record_members(self, shares: dict[str, float], binned: Embedding, X: Array) -> None:
+        assert isinstance(binned, BinnedEmbedding)
+        self.parts_ = shares
+        self.choice_ = "evidence"
+        self.candidate_losses_ = {}
+        self.normalize_ = False
+        self.mean_ = binned.bins.center
+        self.scale_ = binned.bins.scale
+        L = self._space.L
+        if len(L) > (self.n_components or X.shape[1]):
+            L = self._compact(L, X[:LONG_ROWS])
+        self.components_ = np.pad(L, ((0, max((self.n_components or 0) - len(L), 0)), (0, 0)))
+        self._record(Solution(point=L, objective=np.nan, n_iter=1, outcome=Outcome.CONVERGED))
+        self._describe(X)
+
+    def _map(self, X: Any) -> Array:
+        if not isinstance(self._space, JointEmbedding):
+            return super()._map(X)
+        return self._space(X.toarray() if scipy.sparse.issparse(X) else X).astype(X.dtype, copy=False)
+
+    def _map_differences(self, first: Array, second: Array) -> Array:
+        return self._map(first) - self._map(second)
+
+    @property
+    def _n_features_out(self) -> int:
+        check_is_fitted(self, "components_")
+        return len(self._space.axes if isinstance(self._space, JointEmbedding) else self.components_)
+
+    def offer(self) -> Offer:
+        """Say what the bounds may use of this fit.
+
+        Returns
+        -------
+        Offer
+            Its space; and L, if that is linear.
+        """
+        check_is_fitted(self, "components_")
+        if isinstance(self._space, JointEmbedding):
+            return Offer(space=self._space)
+        return Offer(L=self.components_, center=self.mean_, normalize=self.normalize_, choice=self.choice_)
+
+
+def _fit_members(planned: ModelPlan, task: MemberTask) -> dict[str, Fitted]:
+    if isinstance(task.training.X, np.ndarray):
+        refuse_identical(task.training.X)
+    members: dict[str, Fitted] = {}
+    for name in planned.members + planned.on_trial:
+        if name in planned.on_trial:
+            so_far = mixed(list(members.values()), task.training)[2]
+            if not task.splits or so_far is None or not helps(MEMBERS[name], task, so_far):
+                continue
+        log.info(f"fitting {MEMBERS[name].title}")
+        members[name] = MEMBERS[name].fit(task)
+    return members

@@ -1,1 +1,0 @@
-"""Fitting the heads of `robml.predictors` on a learnt space."""

@@ -1,1 +1,0 @@
-"""Losses over the distances between mapped rows. `base.py` says what a solver may ask of one."""

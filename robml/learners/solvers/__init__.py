@@ -1,1 +1,0 @@
-"""Optimisers. Each returns a `Solution`."""

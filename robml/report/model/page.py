@@ -1,0 +1,243 @@
+"""A model's page: what it does, how well, what is guaranteed, and why it answers as it does."""
+
+import itertools
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from robml.datasets.dataset import spelt_cell
+from robml.datasets.kinds import KINDS
+from robml.errors import listed
+from robml.model.assessment import Decision, HeldOut
+from robml.model.description import certificate_lines, class_lines, rounded_down, score_lines, trained_on
+from robml.model.guarantees import confidence, interval_promise, precision, recall, set_promise, sure_promise
+from robml.model.model import Model
+from robml.model.reasons import effect_curve
+from robml.notices import Code
+from robml.report.figures import model as draw
+from robml.report.figures.style import paper_style
+from robml.report.template import MAX_ROWS, Listing, Part, Picture, confusion, render, versions_line
+from robml.text import for_figure
+
+MAX_BARS = 15
+MAX_EFFECTS = 6
+SPACE_ROWS = 3000
+
+
+def model_page(model: Model, name: str) -> str:
+    assessment = model.assessment
+    schema = model.schema
+    levels = [level for feature in schema.features[:200] for level in (feature.levels or [])[:200]]
+    with paper_style([*schema.columns[:1000], *(schema.label.levels or [])[:1000], schema.label.name, *levels]):
+        sections = [_guarantees(model), *_held_out(model), _columns(model), _space(model), _reading(model)]
+    text = [versions_line(assessment.versions)]
+    if not assessment.command:
+        text.insert(0, "This model was saved in format 1, which did not keep its command.")
+    sections.append(Part("Repeating this fit", text=text, code=shlex.join(assessment.command), always=True))
+    cautions = list(map(str, assessment.notices.doubts))
+    cautions += [str(notice) for notice in assessment.notices if notice.code == Code.GIVEAWAY]
+    answers = [_purpose(model), _sentences(score_lines(assessment))]
+    return render(name, "a model", answers, cautions, sections)
+
+
+def _sentences(lines: list[str]) -> list[str]:
+    """The terminal's lines, as sentences."""
+    stripped = [line.strip() for line in lines]
+    return [line[0].upper() + line[1:] + ("" if line.endswith(":") else ".") for line in stripped]
+
+
+def _purpose(model: Model) -> list[str]:
+    assessment = model.assessment
+    label = model.schema.label
+    if assessment.unit != "rows":
+        what = "says whether two items are the same" if assessment.unit == "pairs" else "says which item is nearer"
+    elif label.levels:
+        what = f"predicts {label.name} ({listed(sorted(label.levels), 6)})"
+    else:
+        what = f"predicts {label.name}, a number,"
+    return [
+        f"This model {what} from {len(model.schema.owners[0])} columns.",
+        f"It learnt from {trained_on(assessment)}, by the method {assessment.method}.",
+    ]
+
+
+def _guarantees(model: Model) -> Part:
+    assessment = model.assessment
+    lines = [line for line in certificate_lines(assessment) if not line.startswith("  in doubt")]
+    text = [" ".join(_sentences(lines))]
+    if assessment.decision is not None:
+        text.append(" ".join(_sentences(class_lines(assessment))))
+    if assessment.held_out is not None:
+        if assessment.task == "regression":
+            asked = {"--coverage 0.9": interval_promise(assessment, 0.9, True)}
+        else:
+            asked = {
+                "--coverage 0.9": set_promise(assessment, 0.9, False, True),
+                "--max-error 0.05": sure_promise(assessment, 0.05),
+            }
+        for flag, promise in asked.items():
+            is_empty = np.isinf(promise.limit).any()
+            text.append(f"With robml predict {flag}, {promise.warnings[0] if is_empty else promise.sentence}.")
+    elif assessment.unit == "rows":
+        text.append("It keeps no held-out answers. For sets, intervals and the figures of those rows, fit it again.")
+    text.append(
+        "Not guaranteed: the answer for any one row; rows unlike the held-out ones, which robml check looks for; and "
+        "that a column which matters is a cause. Each guarantee holds by itself, and not together with the others."
+    )
+    return Part("What is guaranteed, and what is not", text=text, always=True)
+
+
+def _picture(description: str, figure: Figure) -> Picture:
+    return Picture(description, draw.as_png(figure))
+
+
+def _held_out(model: Model) -> list[Part]:
+    held = model.assessment.held_out
+    name = model.schema.label.name
+    if held is None:
+        return []
+    if held.confidences is None:
+        sizes = np.quantile(np.abs(held.labels - held.predictions), [0.5, 0.8, 0.9, 0.99]).tolist()
+        table = Listing(
+            "The absolute error that this share of held-out rows is within", ["50%", "80%", "90%", "99%"], [sizes]
+        )
+        labels = (f"mean predicted {for_figure(name)}", "mean true value")
+        return [
+            Part("Residuals", [table], [_picture("Residuals", draw.residuals(held.labels, held.predictions, name))]),
+            Part(
+                "Calibration",
+                figures=[_picture("Calibration", draw.calibration(held.predictions, held.labels, labels))],
+            ),
+        ]
+    wrong = held.predictions != held.labels
+    stated = (held.confidences, 1.0 * ~wrong, ("probability of the predicted class", "share that is right"))
+    figures = [_picture("Error against the share answered", draw.sure_errors(held.confidences, wrong))]
+    if held.probabilities is not None and held.probabilities.shape[1] == 2:
+        decision = model.assessment.decision or Decision(positive=int(np.bincount(held.labels, minlength=2).argmin()))
+        positive = model.assessment.classes[decision.positive]
+        chances = held.probabilities[:, decision.positive]
+        is_positive = held.labels == decision.positive
+        stated = (chances, 1.0 * is_positive, (f"probability of {for_figure(positive)}", "share that is of that class"))
+        if is_positive.any():
+            figure = draw.thresholds(chances, is_positive, positive, decision.threshold)
+            figures.insert(0, _picture("Recall and precision against the threshold", figure))
+    trade = "These curves are estimates from the held-out rows. A point that you pick from them is not certified."
+    return [
+        Part("Each class", [_by_class(model), _confusion(model, held)]),
+        Part(
+            "Calibration",
+            figures=[_picture("Calibration", draw.calibration(*stated))],
+            text=["On the dotted line, a stated probability is how often the thing happens."],
+        ),
+        Part("Trading one kind of mistake for another", figures=figures, text=[trade]),
+    ]
+
+
+def _by_class(model: Model) -> Listing:
+    assessment = model.assessment
+    rows = []
+    for code in model.class_order[:MAX_ROWS].tolist():
+        found = recall(assessment, code)
+        right = precision(assessment, code)
+        limits = [float(rounded_down(rate.least)) for rate in (found, right)]
+        rows.append([assessment.classes[code], found.n_rows, found.value, limits[0], right.value, limits[1]])
+    kind = "an estimate" if assessment.caveat else f"certified with {confidence(assessment)}"
+    caption = (
+        "Recall is the share of a class's rows that are found, and precision the share of its predictions that are "
+        f"right. Each limit is {kind}."
+    )
+    heading = ["class", "rows", "recall", "at least", "precision", "at least"]
+    return Listing(caption, heading, rows, len(assessment.classes) - len(rows))
+
+
+def _confusion(model: Model, held: HeldOut) -> Listing | None:
+    classes = np.array(model.assessment.classes, dtype=object)
+    rows = pd.DataFrame({"label": classes[held.labels], "prediction": classes[held.predictions]})
+    return confusion(rows, classes[model.class_order].tolist(), "Held-out rows")
+
+
+def _columns(model: Model) -> Part:
+    importances = model.assessment.importances
+    weights = model.metric_weights
+    if not importances:
+        if weights.empty:
+            return Part("")
+        figure = draw.bars(weights.head(MAX_BARS).to_dict(), None, "share of the learnt distance")
+        text = "These are the distance's own weights. A column can weigh much, and still predict nothing."
+        return Part("The columns", figures=[_picture("The columns' weights", figure)], text=[text])
+    top = dict(list(importances.items())[:MAX_BARS])
+    rises = {name: found.rise for name, found in top.items()}
+    figure = draw.bars(rises, [2 * found.error for found in top.values()], "rise in the loss, ± 2 standard errors")
+    rows = [[name, *found, float(weights.get(name, 0.0))] for name, found in list(importances.items())[:MAX_ROWS]]
+    heading = ["column", "rise in the loss", "standard error", "share of the distance"]
+    text = (
+        "A column's importance is how much the held-out loss rises when its values are shuffled. Columns that say the "
+        "same thing share their importance. Each curve is the mean prediction when typical rows are all given one "
+        "value of a leading column."
+    )
+    return Part(
+        "The columns that matter",
+        [Listing("Every column", heading, rows, len(importances) - len(rows))],
+        [_picture("Importances", figure), *itertools.islice(_effects(model), MAX_EFFECTS)],
+        [text],
+    )
+
+
+def _effects(model: Model) -> Iterator[Picture]:
+    profile = model.profile
+    held = model.assessment.held_out
+    assert profile is not None and held is not None
+    classes = model.assessment.classes
+    shown = {"": 0}
+    label = f"mean predicted {for_figure(model.schema.label.name[:20])}"
+    if classes:
+        codes = np.argsort(-np.bincount(held.labels, minlength=len(classes)), kind="stable")[: draw.MAX_CURVES].tolist()
+        label = "mean probability"
+        if len(classes) == 2:
+            codes = [model.assessment.decision.positive if model.assessment.decision else codes[1]]
+            label = f"probability of {for_figure(classes[codes[0]][:14])}"
+        shown = {classes[code]: code for code in codes}
+    features = {feature.name: j for j, feature in enumerate(model.schema.features[: len(profile.edges)])}
+    for name, found in model.assessment.importances.items():
+        feature = model.schema.features[features[name]] if name in features else None
+        if feature is None or feature.kind == "text" or found.rise <= found.error:
+            continue
+        values, outputs = effect_curve(model.predictor, model.encoder, profile, features[name])
+        ticks: Any = values
+        if feature.levels is not None:
+            ticks = [spelt_cell(feature, value) for value in values]
+        elif feature.kind == "date":
+            ticks = values.astype("datetime64[s]")
+        if len(values) > 1:
+            curves = {title: outputs[:, code] for title, code in shown.items()}
+            yield _picture(f"The effect of {name}", draw.effect(name, ticks, curves, label))
+
+
+def _space(model: Model) -> Part:
+    reference = model.predictor.reference
+    if reference is None or len(reference.y) < 20 or model.assessment.unit != "rows":
+        return Part("")
+    classes = model.schema.label.levels or []
+    rows = slice(None, None, 1 + len(reference.y) // SPACE_ROWS)
+    figure = draw.regions(reference.points[rows], reference.y[rows], classes, model.schema.label.name)
+    shown = "Each ellipse holds most of a common class" if classes else "Each cell holds five rows or more"
+    text = f"Rows that are near here are neighbours. {shown}. Training rows look better separated than new ones."
+    return Part("The learnt space", figures=[_picture("The learnt space", figure)], text=[text])
+
+
+def _reading(model: Model) -> Part:
+    schema = model.schema
+    names, owners = schema.owners
+    rows = []
+    for name, first in list(zip(names, np.unique(owners, return_index=True)[1], strict=True))[:MAX_ROWS]:
+        feature = schema.features[first]
+        kind = "vector" if feature.vector else KINDS[feature.kind].describe(feature)
+        # The levels of a category may name people.
+        rows.append([name, kind if feature.levels is None else f"category, {len(feature.levels)} values"])
+    rows += [[feature.name, "not used; passed on to the predictions"] for feature in schema.ids]
+    table = Listing("Each column", ["column", "read as"], rows, max(len(names) - MAX_ROWS, 0))
+    return Part("How the table was read", [table], text=_sentences(model.assessment.notices.lines))
