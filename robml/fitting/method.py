@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 from robml.errors import InputError, suggest
 from robml.evaluation.scores import SCORES
 from robml.fitting.classes import GIVEN_CLASSES, ClassSource, import_class, restore_class, source_of
+from robml.learners.auto import AutoMetric
 from robml.learners.core.adapter import Standardized, uses_own_classifier
 from robml.learners.core.base import MetricLearner
 from robml.learners.core.offer import traits_of
@@ -206,7 +207,7 @@ def _predictor_keys(predictor: Any) -> dict[str, Any]:
         raise InputError("`class_weight` has no meaning in robml.fit; use `cost_ratio`, or a column under `weight`")
     metric = predictor.metric
     if metric is None:
-        metric = "default" if predictor.head == "auto" and predictor.n_neighbors is None else "auto"
+        metric = "default" if predictor.head == "auto" and predictor.n_neighbors is None else AutoMetric()
     keys = method_keys(metric) | {"classifier": predictor.head}
     if predictor.n_neighbors is None:
         return keys

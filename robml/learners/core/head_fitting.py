@@ -62,7 +62,7 @@ def fit_metric_and_head(
     name: str, training: Training, metric: Any, build: Callable[[], Any], k: int | None = None
 ) -> Fitted:
     """Fit the metric in place, and then the head of that name. `build` gives a fresh metric for each inner fold."""
-    if traits_of(metric).takes_large_input and len(training.y) > LONG_ROWS and (fold := _fit_once(training, metric)):
+    if traits_of(metric).takes_large_input and len(training.y) > EXACT_ROWS and (fold := _fit_once(training, metric)):
         embed = fold.embed
         folds = [fold]
     else:
@@ -82,7 +82,7 @@ def fit_metric_and_head(
 
 def _fit_once(training: Training, metric: Any) -> Fold | None:
     """On a long table, one fit without the fold's rows serves both the fold and the model."""
-    for train, held in training.inner_splits():
+    for train, held in training.inner_splits(EXACT_ROWS):
         # Minibatches need no more rows than these, and a copy of them all would double the memory.
         part = training.take(at_most_rows(train, 2 * NYSTROM_ROWS))
         if len(np.unique(part.strata)) == len(np.unique(training.strata)):

@@ -19,13 +19,13 @@ from robml.numerics import Array
 from robml.predictors.embedding import Embedding
 
 METRIC_ROWS = 1000  # that a full metric is learnt from, as its cost grows as n³
-ROUNDS = 2  # more gained nothing on the numeric tables
+ROUNDS = 2  # a second round finds an oblique direction more exactly, and more gained nothing
 # Smooth or rough, and with little noise or much. The folds choose, and a trial takes the first.
 KERNEL_SETTINGS = (
     KernelSetting("laplace", width=2.0, ridge=0.01),
     KernelSetting("laplace", width=2.0, ridge=0.3),
     KernelSetting("gaussian", width=0.5, ridge=0.03),
-    KernelSetting("gaussian", width=1.0, ridge=0.003),
+    KernelSetting("gaussian", width=1.0, ridge=0.01),
     KernelSetting("gaussian", width=1.0, ridge=0.3),
 )
 
