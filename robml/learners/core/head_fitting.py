@@ -13,6 +13,7 @@ import scipy.linalg
 from robml.evaluation.calibration import Calibration
 from robml.evaluation.splitters import inner_folds
 from robml.learners.core.offer import Fold, offer_of, traits_of
+from robml.learners.core.scalable import EXACT_ROWS
 from robml.learners.core.training import LONG_ROWS, N_FOLDS, Fitted, OutOfFold, Training, at_most_rows
 from robml.numerics import Array
 from robml.numerics.distances import distances, kernel_values, median_distance

@@ -19,7 +19,6 @@ from robml.numerics import Array
 from robml.predictors.embedding import Embedding
 
 METRIC_ROWS = 1000  # that a full metric is learnt from, as its cost grows as n³
-ROUNDS = 2  # a second round finds an oblique direction more exactly, and more gained nothing
 # Smooth or rough, and with little noise or much. The folds choose, and a trial takes the first.
 KERNEL_SETTINGS = (
     KernelSetting("laplace", width=2.0, ridge=0.01),
@@ -70,7 +69,8 @@ def _full_metric(training: Training, rows: Array) -> Embedding:
     L = basis.T
     if Y.any() and X.any():
         weights = training.info.take(rows).with_unit_weights().weights
-        L = recursive_features(X @ basis, (Y / np.abs(Y).max()).astype(np.float32), ROUNDS, weights) @ basis.T
+        rounds = 1 if training.n_classes else 2  # classes say too little for a second round, which overfits them
+        L = recursive_features(X @ basis, (Y / np.abs(Y).max()).astype(np.float32), rounds, weights) @ basis.T
         L /= np.linalg.norm(X @ L.T) / np.sqrt(len(X))
     return Embedding(L=L * varying / scales, center=center)
 
