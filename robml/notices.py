@@ -46,6 +46,14 @@ class Code(StrEnum):
     GIVEAWAY = "giveaway"
     KEPT_ROWS = "kept_rows"
     UNUSED_KEYS = "unused_keys"
+    STRAY_CELLS = "stray_cells"
+    STRAY_TEST_CELLS = "stray_test_cells"
+    PATTERNS = "patterns"
+    CENTURY = "century"
+    CLOCK_ALONE = "clock_alone"
+    NUMERIC_TARGET = "numeric_target"
+    LAST_COLUMN = "last_column"
+    WEIGHTLESS = "weightless"
 
 
 class Wording(NamedTuple):
@@ -58,14 +66,34 @@ class Wording(NamedTuple):
     flaw: str = ""  # why the certificate is withdrawn, if the field `is_sure` says so
 
 
+_STRAYS = "{1} in {0!r}, first on {2} ({3})"
+# The notes that say what is left out. They are raised as warnings where nothing else would show them.
+OMISSIONS = (Code.LAYOUT, Code.EMPTY_COLUMN, Code.ROW_ID, Code.CLOCK_ALONE, Code.WEIGHTLESS)
 WORDINGS = {
+    Code.STRAY_CELLS: Wording("cells that are unlike their column are read as missing: {items}", _STRAYS),
+    Code.STRAY_TEST_CELLS: Wording("test cells that are unlike their column are read as missing: {items}", _STRAYS),
+    Code.PATTERNS: Wording(
+        "{items}; each cell gives its numbers as written, and its pattern as a category",
+        "{0!r} has the patterns {1}",
+        is_warning=False,
+    ),
+    Code.CENTURY: Wording("two-digit years are read as {items}", "{1} to {2} in {0!r}", is_warning=False),
+    Code.CLOCK_ALONE: Wording("only the time is read {items}", "in {0!r}, from cells such as {1!r}", is_warning=False),
+    Code.NUMERIC_TARGET: Wording(
+        "the label {column!r} is read as a number to predict; if it holds classes, list it under `categorical`",
+        is_warning=False,
+    ),
+    Code.LAST_COLUMN: Wording(
+        "the label is the last column, {column!r}; to choose another, set `label`", is_warning=False
+    ),
+    Code.WEIGHTLESS: Wording("{rows} rows of weight 0 are left out", is_warning=False),
     Code.LAYOUT: Wording("{text}", is_warning=False),
     Code.EMPTY_COLUMN: Wording("{items} is left out, as it is empty", is_warning=False),
     Code.ROW_ID: Wording(
         "{items} is left out, as it only identifies a row; list it under `features` to keep it", is_warning=False
     ),
     Code.MIXED_CODES: Wording(
-        "{items} mixes numbers and codes, so it is text; to leave it out, use `drop`", is_warning=False
+        "{items} mixes numbers with many other cells, so it is text; to leave it out, use `drop`", is_warning=False
     ),
     Code.FILLED: Wording(
         "{cells} missing cells in {rows} rows: a number gets the training median and a flag, a category a level",
@@ -180,6 +208,10 @@ class Notices(list[Notice]):
     @property
     def warnings(self) -> list[str]:
         return [str(notice) for notice in self if notice.wording.is_warning]
+
+    @property
+    def omissions(self) -> list[str]:
+        return [str(notice) for notice in self if notice.code in OMISSIONS]
 
     @property
     def doubts(self) -> list[Notice]:

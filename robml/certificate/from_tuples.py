@@ -35,10 +35,12 @@ def n_colours(items: Array) -> int:
 
 
 def holdout_tuples(
-    items: Array, wrong: Array, same: Array | None, delta: float, weights: Array | None = None
+    items: Array, wrong: Array, same: Array | None, delta: float, everyone: Array, weights: Array | None = None
 ) -> BoundRow:
     """The colouring bound on held-out tuples, which may share items.
 
+    The colours are counted on `everyone`, the training tuples too, since the held-out ones may happen to miss the few
+    items that are in many tuples.
     Tuples that were held out with different chances have different `weights`. Each such stratum gets its own limit.
     """
     kind = KINDS[items.shape[1]]
@@ -51,10 +53,10 @@ def holdout_tuples(
         return bound_row(NAME, Finding(bound))
     weights = np.ones(len(items)) if weights is None else weights
     strata = [weights == weight for weight in np.unique(weights)]
-    colours = [n_colours(items[stratum]) for stratum in strata]
+    colours = n_colours(everyone)
     limits = [
-        coloured_limit(float(wrong[stratum].mean()), int(stratum.sum()), count, delta / len(strata))
-        for stratum, count in zip(strata, colours, strict=True)
+        coloured_limit(float(wrong[stratum].mean()), int(stratum.sum()), colours, delta / len(strata))
+        for stratum in strata
     ]
     error = float(np.average(wrong, weights=weights))
     share = 0.5 if same is None else float(np.average(same, weights=weights))
@@ -65,7 +67,7 @@ def holdout_tuples(
         log_gap=log(float(np.average(limits, weights=[weights[stratum].sum() for stratum in strata])) - error),
         trivial=0.5,
         baseline=min(share, 1 - share),
-        note=f"{len(items)} held-out {kind}, in {sum(colours)} sets within which none share an item",
+        note=f"{len(items)} held-out {kind}; all the {kind} fall into {colours} sets within which none share an item",
     )
     return bound_row(NAME, Finding(bound, error))
 
@@ -79,7 +81,7 @@ def certify_tuples(estimator: Any, tuples: Any, test: Any, y_test: Any, delta: f
             bound_row(NAME, Finding(replace(nothing, unmet=f"it needs held-out {KINDS[estimator.size]}"))),
             *withheld,
         ]
-    trained = read_tuples(tuples, estimator.size, estimator.preprocessor)[0]
+    trained, fitted = read_tuples(tuples, estimator.size, estimator.preprocessor)
     items, places = read_tuples(test, estimator.size, estimator.preprocessor)
     # In single precision, as a long list of items is kept in that.
     keys = np.concatenate([row_keys(rows.astype(np.float32)) for rows in (trained, items)])
@@ -88,4 +90,7 @@ def certify_tuples(estimator: Any, tuples: Any, test: Any, y_test: Any, delta: f
     wrong = (estimator.predict(test) == 1) != (True if same is None else same)
     tested = numbers[len(trained) :][places]
     is_new = np.flatnonzero(np.isin(tested, numbers[: len(trained)]).sum(axis=1) == 0)
-    return [holdout_tuples(tested[is_new], wrong[is_new], take(same, is_new), delta), *withheld]
+    return [
+        holdout_tuples(tested[is_new], wrong[is_new], take(same, is_new), delta, np.vstack([numbers[fitted], tested])),
+        *withheld,
+    ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from robml import bounds
-from robml.bounds.conformal import TOLERANCE_COVERAGE, complement, score_limit, units_needed
+from robml.bounds.conformal import TOLERANCE_COVERAGE, Share, complement, score_limit, units_needed
 from robml.bounds.record import Bound, log
 from robml.certificate.needed import by_budget, by_entropy
 from robml.certificate.quantities import Points, constant_loss, majority_error
@@ -36,13 +36,17 @@ def holdout_knn(evidence: Evidence) -> Finding:
 
 @rule("held_out", about=(GROUPS,), assumes=(held_out(1),), counts_groups=True)
 def holdout_group(evidence: Evidence) -> Finding:
-    assert evidence.test_groups is not None
+    assert evidence.test_groups is not None and evidence.test_wrong is not None
     _, groups, sizes = np.unique(evidence.test_groups, return_inverse=True, return_counts=True)
-    mean = float(np.mean(np.bincount(groups, evidence.test_wrong) / sizes))
+    errors = Share(evidence.test_wrong, np.ones(len(groups), dtype=bool), groups)
+    mean = errors.value
     bound = bounds.holdout_group(len(sizes), mean, classes=evidence.n_classes, delta=evidence.settings.delta)
     baseline = majority_error(evidence.held_out.y, 1 / sizes[groups])
     bound = replace(bound, baseline=baseline, note=f"{len(sizes)} held-out groups, each counting once")
-    return Finding(bound, mean, members=1, needed=by_entropy(bound, 1, evidence.settings.delta))
+    needed = by_entropy(bound, 1, evidence.settings.delta)
+    # The formula has only the mean. Each group's own error gives a tighter limit, where those errors are alike.
+    bound = replace(bound, log_gap=log(errors.upper(evidence.settings.delta) - mean))
+    return Finding(bound, mean, members=1, needed=needed)
 
 
 def _tolerance(evidence: Evidence) -> Finding:

@@ -62,7 +62,8 @@ class ExperimentConfig(FitSettings, BaseConfig):
     def _consistent(self) -> Self:
         if any(table.task != self.task for table in self.dataset):
             raise ValueError("all tables under `dataset` must have the same `task`")
-        self.check_task(self.task)
+        if all("task" in table.model_fields_set for table in self.dataset):
+            self.check_task(self.task)  # otherwise the labels decide the task, once they are read
         titles = [method.title for method in self.methods]
         if len(set(titles)) < len(titles):
             raise ValueError(f"two methods are named {max(titles, key=titles.count)!r}; give each its own `name`")

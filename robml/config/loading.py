@@ -4,6 +4,7 @@ YAML is read as people mean it: `1e-3` and `inf` are numbers, `no` is a word, an
 """
 
 import copy
+import json
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -203,6 +204,10 @@ def _read(path: Path) -> dict[str, Any]:
     return content
 
 
+# A shell takes the quotes off these keys' values, which YAML would then misread: %d/%m/%Y, #, a comma, or nothing.
+_AS_TYPED = ("time_format", "group_pattern", "comment", "delimiter", "decimal")
+
+
 def _apply(content: dict[str, Any], override: str) -> None:
     key, equals, text = override.partition("=")
     parts = key.strip().split(".")
@@ -226,6 +231,8 @@ def _apply(content: dict[str, Any], override: str) -> None:
             raise InputError(f"`{part}` is {brief(inner)}, which has no keys")
         # A copy, as a YAML alias may share this value with another key.
         holder[place] = holder = {} if inner is None else copy.copy(inner)
+    if parts[0] == "dataset" and parts[-1] in _AS_TYPED and not re.fullmatch(r"""'.*'|".*"|null""", text):
+        text = json.dumps(text, ensure_ascii=False)
     holder[_place(holder, parts[-1])] = parse_yaml(text, tuple(parts[:1] + parts[1:][-1:]))
 
 

@@ -31,7 +31,7 @@ seed: 0
 
 methods:  # `robml list` shows the algorithms; other keys are their arguments
   - {{name: euclidean, algorithm: identity}}
-  - {{name: auto, algorithm: auto, classifier: auto}}  # what `robml fit` builds
+  - {{name: default, algorithm: default}}  # what `robml fit` builds
   - {{name: sparse, algorithm: sparse}}
 {lmnn}  # - name: lmnn_frobenius
   #   algorithm: lmnn

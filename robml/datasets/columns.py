@@ -1,13 +1,13 @@
 """The columns of one table, each read by its kind, and the vectors that a text file holds as cells."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from robml.datasets.kinds import KINDS
-from robml.datasets.kinds.base import Column, Feature, Words
-from robml.errors import InputError, brief
+from robml.datasets.kinds.base import Column, Feature, Strays, Words, are_few
 from robml.formats.cells import MISSING, number
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable
@@ -17,13 +17,14 @@ from robml.numerics import Array
 
 def vector_widths(table: RawTable) -> dict[int, int]:
     """For each column of text that holds vectors, their length."""
-    firsts = {j: next((cell for cell in text.levels if cell not in MISSING), "") for j, text in table.texts.items()}
-    widths = {j: len(vector) for j, cell in firsts.items() if len(vector := _vector(cell)) > 1}
-    return {
-        j: width
-        for j, width in widths.items()
-        if all(cell in MISSING or len(_vector(cell)) == width for cell in table.texts[j].levels)
-    }
+    widths = {}
+    for j, text in table.texts.items():
+        if any(len(_vector(cell)) > 1 for cell in text.levels[:3]):
+            lengths = Counter(len(_vector(cell)) for cell in text.levels if cell not in MISSING)
+            width, count = lengths.most_common(1)[0]
+            if width > 1 and are_few(lengths.total() - count, lengths.total()):
+                widths[j] = width
+    return widths
 
 
 def _vector(cell: str) -> list[float]:
@@ -35,16 +36,22 @@ def _vector(cell: str) -> list[float]:
         return []
 
 
-def with_components(table: RawTable, widths: dict[int, int]) -> RawTable:
+def with_components(
+    table: RawTable, widths: dict[int, int], options: TableOptions, strays: dict[str, Strays]
+) -> RawTable:
     """The table with a column of numbers for each component, behind its own columns, which keep their positions."""
     for position, width in widths.items():
         name = table.names[position]
         text = table.text(position)
-        vectors = [[np.nan] * width if cell in MISSING else _vector(cell) for cell in text.levels]
-        for cell, vector in zip(text.levels, vectors, strict=True):
-            if len(vector) != width:
-                place = table.place(text.first_row(cell))
-                raise InputError(f"column {name!r} holds vectors of {width} numbers, but {place} has {brief(cell)}")
+        vectors = list(map(_vector, text.levels))
+        column = Column(table=table, position=position, options=options, strays=strays)
+        is_stray = [
+            len(vector) != width and cell not in column.blanks
+            for cell, vector in zip(text.levels, vectors, strict=True)
+        ]
+        if any(is_stray):
+            column.note_strays(np.flatnonzero(np.array(is_stray)[text.codes]))
+        vectors = [vector if len(vector) == width else [np.nan] * width for vector in vectors]
         table = replace(
             table,
             numbers=np.hstack([table.numbers, np.array(vectors)[text.codes]]),
@@ -63,13 +70,19 @@ def sentinels(options: TableOptions) -> list[float]:
 
 class ColumnReader:
     def __init__(
-        self, table: RawTable, options: TableOptions, notices: Notices | None = None, is_later: bool = False
+        self,
+        table: RawTable,
+        options: TableOptions,
+        notices: Notices | None = None,
+        is_later: bool = False,
+        allows_strays: bool = True,
     ) -> None:
         self.table = table
         self.options = options
         self.notices = Notices() if notices is None else notices
         self.is_later = is_later
         self.words: Words = {}
+        self.strays: dict[str, Strays] | None = {} if allows_strays else None
 
     @property
     def proven_delimiter(self) -> str:
@@ -84,18 +97,18 @@ class ColumnReader:
             options=self.options,
             notices=self.notices,
             words=self.words,
+            strays=self.strays,
             is_later=self.is_later,
             **facts,
         )
 
-    def infer(self, position: int, stated: str | None = None, of_items: bool = False) -> Feature:
-        """How to read a column: as the `stated` kind, or else as the first kind that takes it."""
+    def infer(self, position: int, stated: str | None = None, of_items: bool = False) -> list[Feature]:
+        """The features of a column: as the `stated` kind, or else as the first kind that takes it."""
         table = self.table
         if stated is None and position not in table.texts:
             mark = self.options.decimal or table.decimal or "."
-            return Feature(
-                name=table.names[position], position=position, decimal=mark, vector=table.vectors.get(position, "")
-            )
+            vector = table.vectors.get(position, "")
+            return [Feature(name=table.names[position], position=position, decimal=mark, vector=vector)]
         stated = stated or ("category" if position in table.nominal else None)
         plain = self.column(position, is_stated=stated is not None, of_items=of_items)
         literal = replace(plain, literal=True) if table.is_literal(position) else plain
@@ -104,7 +117,8 @@ class ColumnReader:
             KINDS[name].infer(literal if name in ("category", "text") else plain)
             for name in ([stated] if stated else reversed(KINDS))
         )
-        return next(feature for feature in found if feature)
+        feature = next(feature for feature in found if feature)
+        return KINDS[feature.kind].expand(feature, plain)
 
     def _column_of(self, feature: Feature, position: int) -> Column:
         return self.column(position, literal=feature.literal, known=feature.vocabulary.exact)
@@ -115,7 +129,7 @@ class ColumnReader:
         codes = sentinels(self.options)
         is_number = np.array([KINDS[feature.kind].reads_numbers for feature in features])
         slots = [
-            table.slots[j] if j is not None and plain and feature.unit != "%" else -1
+            table.slots[j] if j is not None and plain and feature.unit != "%" and not feature.slot else -1
             for j, plain, feature in zip(positions, is_number, features, strict=True)
         ]
         single = table.numbers.dtype in (np.float16, np.float32) and min(slots) >= 0
@@ -130,14 +144,8 @@ class ColumnReader:
         if codes:
             codes += np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()  # as a column of float32 holds them
             X[np.isin(X, codes) & is_number] = np.nan
-        self._refuse_infinity(X, [feature.name for feature in features], positions)
-        return X
-
-    def _refuse_infinity(self, X: Array, names: list[str], positions: list[int | None]) -> None:
         if np.isinf(np.fmax.reduce(X, axis=None)) or np.isinf(np.fmin.reduce(X, axis=None)):
-            row, column = np.argwhere(np.isinf(X))[0]
-            text = self.table.text(positions[column] or 0)
-            raise InputError(
-                f"column {names[column]!r} has the infinite value {text.levels[text.codes[row]]!r} on "
-                f"{self.table.place(row)}; correct it, or list it under `missing`"
-            )
+            for j in np.flatnonzero(np.isinf(X).any(axis=0)).tolist():
+                self.column(positions[j] or 0).note_strays(np.flatnonzero(np.isinf(X[:, j])))
+            X = np.where(np.isinf(X), np.nan, X)
+        return X

@@ -128,7 +128,7 @@ def feature_lines(schema: TableSchema, X: Array | None = None) -> list[str]:
         if X is not None:
             values = X[:, members[0]]
             ends = float(np.nanmin(values)), float(np.nanmax(values))
-            if feature.kind == "number" and not feature.vector:
+            if feature.kind == "number" and not (feature.vector or feature.source):
                 content += ", {:g} to {:g}".format(*ends)
             elif feature.kind == "date":
                 content += ", {} to {}".format(*map(spelt_date, ends))

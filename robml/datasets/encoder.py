@@ -8,6 +8,7 @@ import numpy as np
 from robml.datasets.dataset import Dataset
 from robml.datasets.kinds import KINDS
 from robml.datasets.kinds.base import Cells, Feature, Kind, Words
+from robml.datasets.kinds.category import Category
 from robml.numerics import Array
 from robml.numerics.column_scaling import Blocks
 
@@ -68,6 +69,15 @@ class Encoder:
             if not block.reads_words and (outputs := block.encode_training(_cells(dataset, rows, j))) is not None:
                 encoded[rows, self.outputs_of(j)] = outputs
         return encoded
+
+    def beyond(self, X: Array, words: Words | None) -> Array:
+        """For each row, two sums of squares of what its outputs hide: over its categories, and over all blocks."""
+        squares = np.zeros((len(X), 2))
+        for j, block in self.blocks.items() if len(X) else []:
+            found = block.beyond(_strings(X[:, j], words or {}) if block.reads_words else X[:, j])
+            if found is not None:
+                squares += np.outer(found**2, [isinstance(block, Category), 1])
+        return squares
 
     def layout(self, features: list[Feature]) -> Blocks | None:
         """Which outputs are scaled together; None if each is a number."""

@@ -153,7 +153,7 @@ def _part(dataset: Dataset, rows: slice, test: Table | None) -> Table:
     shared = not values.flags.writeable or dataset.layout.format == "array"
     X = pd.DataFrame(values, index=index, columns=schema.columns, copy=shared)
     for feature in schema.features:
-        if feature.kind == "category":
+        if feature.levels is not None:
             X[feature.name] = pd.Categorical.from_codes(X[feature.name].fillna(-1).astype(np.int64), feature.levels)
         elif feature.kind == "text":
             X[feature.name] = X[feature.name].map(dataset.words)

@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from robml.datasets.columns import ColumnReader, sentinels
-from robml.datasets.kinds.base import ID_NAME, Column, Feature
+from robml.datasets.kinds.base import ID_NAME, Column, Feature, Strays
+from robml.datasets.kinds.date import Duration
 from robml.datasets.kinds.number import Number
+from robml.datasets.patterns import PLAIN
 from robml.datasets.screening import note_near_twins
 from robml.errors import InputError, listed
 from robml.formats import read_raw
 from robml.formats.cells import Vocabulary, is_number, is_word, matched_names, number, same_name
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request, Text
-from robml.notices import Code
+from robml.notices import Code, Notices
 from robml.numerics import Array
 from robml.numerics.column_scaling import far_values
 
@@ -97,13 +99,21 @@ def _shared_ids(table: RawTable, columns: list[Text], header: list[str] | None) 
     return None
 
 
-def label_text(table: RawTable, position: int, options: TableOptions, known: Feature | None = None) -> Text:
+def label_text(
+    table: RawTable,
+    position: int,
+    options: TableOptions,
+    known: Feature | None = None,
+    strays: dict[str, Strays] | None = None,
+) -> Text:
     """The label's cells, with every missing one empty. In a later table, `known` is the first one's label."""
     is_literal = table.is_literal(position) and options.task != "regression"
-    column = Column(table=table, position=position, options=options, literal=is_literal)
+    column = Column(table=table, position=position, options=options, literal=is_literal, strays=strays)
     if known is not None:
         column = replace(column, literal=known.literal, is_later=True, known=known.vocabulary.exact)
-    blanks = column.blanks
+    if column.errors:
+        column.note_strays(np.flatnonzero(np.isin(column.text.strings(), list(column.errors))))
+    blanks = column.blanks | column.errors
     if all(map(is_number, set(column.counts) - {"."})):
         blanks |= {"."}  # as SAS and Stata write a missing number
     codes = sentinels(options)
@@ -125,7 +135,12 @@ def read_label(reader: ColumnReader, position: int, is_categorical: bool) -> tup
     if reader.options.task == "regression":
         return _read_target(reader, column)
     y, classes = class_codes(column.text)
-    if not is_categorical and _looks_continuous(classes, np.bincount(y)):
+    sizes = np.bincount(y)
+    is_free = not is_categorical and "task" not in reader.options.model_fields_set
+    if is_free and _is_numeric_target(column, classes, sizes):
+        column.notices.add(Code.NUMERIC_TARGET, column=column.name)
+        return _read_target(reader, column)
+    if not is_categorical and _looks_continuous(classes, sizes):
         raise _not_classes(reader.table, column.name, len(classes))
     if len(classes) < 2:
         raise InputError(f"the label column {column.name!r} has a single class, {classes[0]!r}; check `label`")
@@ -136,12 +151,25 @@ def read_label(reader: ColumnReader, position: int, is_categorical: bool) -> tup
     ), y
 
 
+def _is_numeric_target(column: Column, classes: list[str], sizes: Array) -> bool:
+    """Whether the cells are numbers or durations that would be refused as classes, or be mostly tiny ones."""
+    if column.position in column.table.nominal or len(classes) <= 5:
+        return False
+    scratch = replace(column, notices=Notices())
+    feature = Duration.infer(scratch) or Number.infer(scratch)
+    if feature is None or any(pattern.count(PLAIN) > 1 for pattern in feature.patterns):
+        return False
+    is_written_out = feature.kind == "duration" or bool(feature.patterns)
+    are_tiny = len(classes) > 10 and np.mean(sizes <= 2) > 0.5
+    return _looks_continuous(classes, sizes) or bool(are_tiny) or (is_written_out and len(classes) > 100)
+
+
 def _read_target(reader: ColumnReader, column: Column) -> tuple[Feature, Array]:
-    label = Number.assumed(column)
+    label = Duration.infer(column) or Number.assumed(column)
     try:
         y = reader.matrix([label], [column.position])[:, 0].astype(np.float64)
     except InputError as error:
-        raise InputError(f"`task: regression` needs a numeric label; {error}") from None
+        raise InputError(f"a numeric target needs a number in every row; {error}") from None
     if np.isnan(y).any():
         place = reader.table.place(int(np.argmax(np.isnan(y))))
         raise InputError(f"{place} has no number as its label; list it under `missing`")
@@ -151,7 +179,7 @@ def _read_target(reader: ColumnReader, column: Column) -> tuple[Feature, Array]:
         raise InputError(f"the label column {column.name!r} is too large or too small to square; change its unit")
     if not np.isnan(far := far_values(y[:, None])[0]):
         column.notices.add_item(Code.FAR_VALUE, [column.name, float(far)])
-    return replace(label, delimiter=reader.proven_delimiter, largest=float(np.abs(y).max())), y
+    return replace(label, optional=False, delimiter=reader.proven_delimiter, largest=float(np.abs(y).max())), y
 
 
 def _not_classes(table: RawTable, name: str, n_values: int) -> InputError:

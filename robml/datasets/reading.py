@@ -10,7 +10,7 @@ import numpy as np
 from robml.datasets import screening
 from robml.datasets.columns import ColumnReader, sentinels, vector_widths, with_components
 from robml.datasets.dataset import Dataset
-from robml.datasets.kinds.base import Column, Feature, Kind
+from robml.datasets.kinds.base import Column, Feature, Kind, Strays
 from robml.datasets.kinds.date import Date, Duration
 from robml.datasets.labels import label_position, label_text, read_label, with_labels
 from robml.datasets.schema import UNKNOWN_CLASS, TableSchema, read_groups, read_weights
@@ -50,7 +50,7 @@ def _times(column: Column) -> Array:
         kinds: list[type[Kind]] = [Date] if column.options.time_format else [Duration, Date]
         for kind in kinds:
             if feature := kind.infer(column):
-                return kind.read(feature, column)
+                return kind.read(replace(feature, slot=1), column)  # the instant, which orders several zones
     if strays:
         raise InputError(
             f"in column {column.name!r}, {column.place(strays[0])} has {brief(strays[0])}, which is neither a number "
@@ -61,7 +61,7 @@ def _times(column: Column) -> Array:
             f"{brief(cells[0])} looks like a date that ends with its year, and would sort wrongly as a number; "
             "set `time_format`, such as '%m.%Y' or '%d%m%Y'"
         )
-    return column.mapped(values.__getitem__)  # type: ignore[arg-type]
+    return column.mapped(values.__getitem__)
 
 
 def with_test_file(dataset: Dataset, first: RawTable, options: TableOptions) -> Dataset:
@@ -69,9 +69,12 @@ def with_test_file(dataset: Dataset, first: RawTable, options: TableOptions) -> 
     if options.labels is not None:
         raise InputError("`test` cannot be used with `labels`; put the labels into both tables")
     table = _read_test_table(schema, options)
-    lacking: set[str] = set()
-    X = schema.read_features(table, options, dataset.words, lacking)
+    if options.weight is not None and (weights := schema.read_later_weights(table)) is not None and weights.any():
+        table = table.take(np.flatnonzero(weights))
+    X, words, lacking, strays = schema.read_features(table, options)
+    dataset.words.update(words)
     dataset.notices.add(Code.LACKING_COLUMN, items=sorted(lacking))
+    dataset.notices.add(Code.STRAY_TEST_CELLS, items=[found.item(name) for name, found in strays.items()])
     y = _read_test_labels(schema, table, options)
     rows = np.flatnonzero(~np.isnan(y))
     if not rows.size:
@@ -98,7 +101,7 @@ def _read_test_table(schema: TableSchema, options: TableOptions) -> RawTable:
 
 
 def _read_test_labels(schema: TableSchema, table: RawTable, options: TableOptions) -> Array:
-    labels = schema.read_labels(table, options)
+    labels = schema.read_labels(table, options, None)
     if labels is None:
         raise InputError(f"it lacks the label column {schema.label.name!r}")
     y, text = labels
@@ -163,14 +166,24 @@ def read_dataset(options: TableOptions, labelled: bool = True, of_items: bool = 
         )
         if options.labels is not None:
             table = with_labels(table, options)
-        table = with_components(table, vector_widths(table))
+        strays: dict[str, Strays] = {}
+        table = with_components(table, vector_widths(table), options, strays)
         roles = _roles(table, options, labelled)
-        dataset = _to_dataset(table, roles, options, labelled, of_items)
+        dataset = _to_dataset(table, roles, options, labelled, of_items, strays)
     if options.test is not None:
         with naming(f"`test`: {options.test}"):
             dataset = with_test_file(dataset, table, options)
+    if dataset.info.weights is not None and np.ptp(dataset.info.weights) == 0:
+        dataset = replace(dataset, info=dataset.info._replace(weights=None))  # equal weights are no weights
     if labelled:
-        note_copies(dataset.X, dataset.n_fixed_test, dataset.info.groups, dataset.notices)
+        # The features of one column go together, which chance alone would not explain.
+        firsts = [not feature.slot for feature in dataset.schema.features]
+        note_copies(
+            dataset.X if all(firsts) else dataset.X[:, firsts],
+            dataset.n_fixed_test,
+            dataset.info.groups,
+            dataset.notices,
+        )
     return dataset
 
 
@@ -188,31 +201,41 @@ def _roles(table: RawTable, options: TableOptions, labelled: bool) -> Roles:
     return roles
 
 
-def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: bool, of_items: bool) -> Dataset:
+def _to_dataset(
+    table: RawTable, roles: Roles, options: TableOptions, labelled: bool, of_items: bool, strays: dict[str, Strays]
+) -> Dataset:
     notices = Notices(Notice(Code.LAYOUT, {"text": note}) for note in table.notes)
     stated = _stated_kinds(table, options)
     rows = None
     if labelled and roles.label is not None:
         table, rows = _labelled_rows(table, roles.label, options, notices)
+    if roles.weight is not None:
+        table, rows = _weighted_rows(table, rows, roles.weight, options, notices)
     reader = ColumnReader(table, options, notices)
     label = Feature(name="", position=table.width)
     y = np.zeros(len(table), dtype=np.int64)
     if labelled and roles.label is not None:
-        label, y = read_label(reader, roles.label, stated.get(roles.label) == "category")
+        strict = ColumnReader(table, options, notices, allows_strays=False)
+        label, y = read_label(strict, roles.label, stated.get(roles.label) == "category")
+        if options.label is None and table.label is None and table.layout.format == "DataFrame" and table.header:
+            notices.add(Code.LAST_COLUMN, column=label.name)
 
     positions = _feature_positions(table, roles, options)
-    features = [reader.infer(j, stated.get(j), of_items) for j in positions]
+    features = [feature for j in positions for feature in reader.infer(j, stated.get(j), of_items)]
     if options.time_format and roles.time is None and all(feature.kind != "date" for feature in features):
         raise InputError("`time_format` has no meaning without `time` or a column of dates; name one under `dates`")
-    X = reader.matrix(features, list(positions))
+    X = reader.matrix(features, [feature.position for feature in features])
+    if label.levels:
+        _refuse_shifted_row(reader, y, label)
+    notices.add(Code.STRAY_CELLS, items=[found.item(name) for name, found in (strays | (reader.strays or {})).items()])
     finds_ids = options.features is None and options.drop != []
     features, kept, is_id = screening.screen_features(X, features, reader, finds_ids)
     if not kept.any():
         raise InputError("no feature column is left; check `features` and `drop`")
     info = _row_info(table, roles, options, notices)
     if labelled:
-        dated = {feature.position for feature in features if feature.kind in ("date", "duration")}
-        note_repeating_ids(reader, set(roles) | dated, y, info.groups)
+        measured = {f.position for f in features if f.kind in ("date", "duration") or f.patterns}
+        note_repeating_ids(reader, set(roles) | measured, y, info.groups)
     if labelled and roles.time is None:
         screening.note_ordering_date(X, features, notices)
     # A distinct text or date names its row too, so it is passed through as an id is.
@@ -229,6 +252,7 @@ def _to_dataset(table: RawTable, roles: Roles, options: TableOptions, labelled: 
         not_missing=options.not_missing,
         group=None if roles.group is None else table.names[roles.group],
         group_pattern=options.group_pattern,
+        weight=None if roles.weight is None else table.names[roles.weight],
     )
     return Dataset(
         name=table_name(options),
@@ -290,6 +314,30 @@ def _labelled_rows(
     notices.add(Code.UNLABELLED, rows=len(places), unit=kind, items=places)
     rows = np.flatnonzero(~unlabelled)
     return table.take(rows), rows
+
+
+def _weighted_rows(
+    table: RawTable, rows: Array | None, position: int, options: TableOptions, notices: Notices
+) -> tuple[RawTable, Array | None]:
+    """Without the rows of weight 0, which are as if they were absent."""
+    kept = np.flatnonzero(read_weights(table, position, options))
+    if not kept.size:
+        raise InputError(f"`weight`: column {table.names[position]!r} is 0 in every row")
+    if len(kept) == len(table):
+        return table, rows
+    notices.add(Code.WEIGHTLESS, rows=len(table) - len(kept))
+    return table.take(kept), kept if rows is None else rows[kept]
+
+
+def _refuse_shifted_row(reader: ColumnReader, y: Array, label: Feature) -> None:
+    """Stray cells in several columns, beside a class that no other row has, mean that the label is astray too."""
+    rows = np.concatenate([np.arange(0), *(found.rows for found in (reader.strays or {}).values())])
+    shifted = np.flatnonzero((np.bincount(rows, minlength=len(y)) > 1) & (np.bincount(y)[y] == 1))
+    if shifted.size and label.levels:
+        raise InputError(
+            f"{reader.table.place(shifted[0])} looks shifted by a cell, or is no row: several of its cells are unlike "
+            f"their columns, and no other row has its label {brief(label.levels[y[shifted[0]]])}; correct or delete it"
+        )
 
 
 def _dropped(table: RawTable, options: TableOptions) -> set[int]:

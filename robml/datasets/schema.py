@@ -5,13 +5,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robml.datasets.columns import ColumnReader, with_components
 from robml.datasets.kinds import KINDS
-from robml.datasets.kinds.base import Feature, Words, blank_cells
+from robml.datasets.kinds.base import Feature, Strays, Words, blank_cells
 from robml.datasets.kinds.number import Number
 from robml.datasets.labels import label_text
 from robml.errors import InputError, listed, suggest
@@ -25,6 +25,15 @@ UNKNOWN_CLASS = -1
 _PYTHON_TYPES = ("string", "date", "datetime", "datetime64", "timedelta", "timedelta64", "interval")
 
 
+class Later(NamedTuple):
+    """The features of a later table."""
+
+    cells: Array  # NaN where missing
+    words: Words  # the text behind the numbers of a column of text
+    lacking: set[str]  # the optional columns that it does not have
+    strays: dict[str, Strays]
+
+
 @dataclass(frozen=True, kw_only=True)
 class TableSchema:
     features: list[Feature]
@@ -36,6 +45,7 @@ class TableSchema:
     not_missing: list[str] = field(default_factory=list)
     group: str | None = None  # the column of groups, which is among the ids
     group_pattern: str | None = None
+    weight: str | None = None  # the column of row weights
     # For a model of pairs or triplets:
     item_id: str | None = None  # the column that names the items; None for row numbers
     verdicts: list[str] = field(default_factory=list)  # how "different" and "the same" were spelt
@@ -50,6 +60,11 @@ class TableSchema:
         text = Text.of(feature.column for feature in self.features)
         return text.levels, text.codes
 
+    @cached_property
+    def _firsts(self) -> list[Feature]:
+        """One feature for each column that a table must have."""
+        return [feature for feature in self.features if not feature.slot]
+
     def options(self, stated: TableOptions) -> TableOptions:
         """A later table's keys, with the first one's ways to write a missing value."""
         blanks = {key: [*getattr(self, key), *getattr(stated, key)] for key in ("missing", "not_missing")}
@@ -61,7 +76,7 @@ class TableSchema:
             self.label,
             *(feature for feature in self.features if not KINDS[feature.kind].reads_numbers),
         ]
-        as_text: list[NameOrPosition] = [feature.name for feature in spelt]
+        as_text: list[NameOrPosition] = [feature.heading for feature in spelt]
         if not self.named:
             # Without the label, the columns behind it stand one place earlier.
             positions = [feature.position for feature in spelt if feature.position < self.width]
@@ -71,7 +86,7 @@ class TableSchema:
             as_text=[*as_text, *(also_text or [])],
             expected=[*self.columns, *self.owners[0], *(f.name for f in [*self.ids, self.label])] if self.named else [],
             least_width=1,
-            n_features=len(self.features),
+            n_features=len(self._firsts),
             had_decimal_commas=any(feature.decimal == "," for feature in self.features),
             had_only_fractions=not any(f.is_whole or f.largest is None for f in self.features),
         )
@@ -81,65 +96,61 @@ class TableSchema:
         own = table.width - table.n_attached
         header = table.header or []
         names = matched_names(
-            table.names, [feature.name for feature in [*self.features, *self.ids, self.label, *wanted]]
+            table.names, [feature.heading for feature in [*self.features, *self.ids, self.label, *wanted]]
         )
         places = {name: j for j, name in enumerate(names)} if header else {}
         if self.named and any(header[:own]):
             counts = Counter(header)
             for feature in wanted:
-                if counts[feature.name] > 1:
-                    raise InputError(f"{counts[feature.name]} columns are named {feature.name!r}; keep one")
-            return [places.get(feature.name) for feature in wanted]
+                if counts[feature.heading] > 1:
+                    raise InputError(f"{counts[feature.heading]} columns are named {feature.heading!r}; keep one")
+            return [places.get(feature.heading) for feature in wanted]
         if self.named and table.layout.is_grid:
             raise InputError(
-                f"it has no header, and the columns are found by name: {listed(map(repr, self.columns), 4)}"
+                f"it has no header, and the columns are found by name: {listed(map(repr, self.owners[0]), 4)}"
             )
         lacks_one = own == self.width - 1 and self.label.position < self.width
-        if lacks_one and own == len(self.features) + 1 and (self.named or not table.layout.is_grid):
+        if lacks_one and own == len(self._firsts) + 1 and (self.named or not table.layout.is_grid):
             raise InputError(
                 f"its {own} columns could be the first table's without the label, or the features and the label; "
-                f"give all {self.width} columns, only the {len(self.features)} features, or name the columns"
+                f"give all {self.width} columns, only the {len(self._firsts)} features, or name the columns"
             )
         if own == self.width:
             order = list(range(own))
         elif lacks_one:
             order = [j for j in range(self.width) if j != self.label.position]
-        elif own == len(self.features):
-            order = [feature.position for feature in self.features]
+        elif own == len(self._firsts):
+            order = [feature.position for feature in self._firsts]
         else:
             raise InputError(
                 f"it has {own} columns, and they are found by position: give the {self.width} of the first table, "
-                f"or only its {len(self.features)} features"
+                f"or only its {len(self._firsts)} features"
             )
         moved = {first: now for now, first in enumerate(order)}
-        return [moved.get(f.position) if f.position < self.width else places.get(f.name) for f in wanted]
+        return [moved.get(f.position) if f.position < self.width else places.get(f.heading) for f in wanted]
 
-    def read_features(
-        self, table: RawTable, stated: TableOptions, words: Words | None = None, lacking: set[str] | None = None
-    ) -> Array:
-        """One number for each cell, as its kind reads it; NaN where missing.
-
-        `words` gains the text behind those numbers, and `lacking` the optional columns that the table does not have.
-        """
+    def read_features(self, table: RawTable, stated: TableOptions) -> Later:
+        """Read a later table's cells, each as its kind does."""
         if table.absent_is_zero:
             self._check_sparse(table)
         widths = Counter(feature.vector for feature in self.features if feature.vector)
         names = matched_names(table.names, widths)
-        table = with_components(table, {j: widths[name] for j, name in enumerate(names) if name in widths})
+        options = self.options(stated)
+        strays: dict[str, Strays] = {}
+        table = with_components(
+            table, {j: widths[name] for j, name in enumerate(names) if name in widths}, options, strays
+        )
         positions = self.locate(table, self.features)
         absent = [feature for feature, position in zip(self.features, positions, strict=True) if position is None]
-        needed = [feature.name for feature in absent if not feature.optional or len(absent) == len(positions)]
+        needed = list({f.heading: 0 for f in absent if not f.optional or len(absent) == len(positions)})
         if needed and not table.absent_is_zero:
-            spare = [name for name in table.names if name not in {*self.columns, self.label.name}]
+            spare = [name for name in table.names if name not in {*self.owners[0], self.label.name}]
             hint = f"; {suggest(needed[0], spare)}" if spare else ""
             raise InputError(f"it lacks the column {listed(map(repr, needed))}{hint}")
-        reader = ColumnReader(table, self.options(stated), is_later=True)
+        reader = ColumnReader(table, options, is_later=True)
         X = reader.matrix(self.features, positions)
-        if words is not None:
-            words |= reader.words
-        if lacking is not None:
-            lacking |= {feature.name for feature in absent if feature.optional}
-        return X
+        lacking = {feature.heading for feature in absent if feature.optional}
+        return Later(X, reader.words, lacking, strays | (reader.strays or {}))
 
     def _check_sparse(self, table: RawTable) -> None:
         """LIBSVM leaves out zeros, so nothing else would show that its columns are not the model's."""
@@ -152,15 +163,21 @@ class TableSchema:
         if "f0" in table.names and first.position == int(first.name[1:]):
             raise InputError("its indices count from 0, and those of the first table from 1; write it like that")
 
-    def read_labels(self, table: RawTable, stated: TableOptions) -> tuple[Array, Text] | None:
-        """Numbers or class codes (-1 for a new class, NaN if missing), and the cells; or None."""
+    def read_labels(
+        self, table: RawTable, stated: TableOptions, strays: dict[str, Strays] | None
+    ) -> tuple[Array, Text] | None:
+        """Numbers or class codes (-1 for a new class, NaN if missing), and the cells; or None.
+
+        `strays` gains the labels that cannot be read. With None they are refused.
+        """
         position = table.label if stated.labels else self.locate(table, [self.label])[0]
         if position is None:
             return None
         reader = ColumnReader(table, self.options(stated), is_later=True)
+        reader.strays = strays
         if self.label.levels is None:
             return reader.matrix([self.label], [position])[:, 0].astype(np.float64), table.text(position)
-        text = label_text(table, position, reader.options, self.label)
+        text = label_text(table, position, reader.options, self.label, strays)
         places = (self.label.vocabulary.place(level) if level else np.nan for level in text.levels)
         values = [UNKNOWN_CLASS if place is None else place for place in places]
         return np.array(values, dtype=np.float64)[text.codes], text
@@ -179,6 +196,12 @@ class TableSchema:
         except InputError:
             return None
         return np.array([seed_for(level) for level in text.levels], dtype=np.uint64)[text.codes]
+
+    def read_later_weights(self, table: RawTable) -> Array | None:
+        """Each row's weight; None if the model or the table has no such column."""
+        if self.weight is None or self.weight not in table.names:
+            return None
+        return read_weights(table, table.names.index(self.weight), TableOptions(path=""))
 
     def class_values(self) -> Array:
         """The classes for Python: of the type that they were given in, or as which they are all spelt."""
@@ -241,11 +264,9 @@ def read_groups(table: RawTable, position: int, options: TableOptions) -> Text:
 
 
 def read_weights(table: RawTable, position: int, options: TableOptions) -> Array:
-    reader = ColumnReader(table, options)
+    reader = ColumnReader(table, options, allows_strays=False)
     weights = reader.matrix([Number.assumed(reader.column(position))], [position])[:, 0].astype(np.float64)
     if not (weights >= 0).all():
         place = table.place(np.argmin(weights >= 0))
         raise InputError(f"`weight`: in column {table.names[position]!r}, {place} is not a number of at least 0")
-    if not weights.any():
-        raise InputError(f"`weight`: column {table.names[position]!r} is 0 in every row")
     return weights

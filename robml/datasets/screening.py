@@ -175,6 +175,8 @@ def note_copies(X: Array, n_fixed_test: int, groups: Array | None, notices: Noti
 
 
 QUARTILE_ROWS = 20_000
+FIRST_YEAR = 1500  # a count from here to the next is of years, and not of rows
+LAST_YEAR = 2200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,7 +209,9 @@ def find_row_ids(X: Array, features: list[Feature], found: Profile, header: list
     identifies = np.zeros(p, dtype=bool)
     may = np.zeros(p, dtype=bool)
     present = n - found.n_missing
-    can_name = np.array([feature.kind in ("number", "category") and not feature.vector for feature in features])
+    can_name = np.array(
+        [feature.kind in ("number", "category") and not (feature.vector or feature.source) for feature in features]
+    )
     # R and pandas write their row names in a first column that has no name.
     unnamed = 0 if header and not header[0] and any(header) else None
     candidates = np.flatnonzero(can_name & found.is_whole & (present >= max(MIN_ROWS_FOR_IDS, n / 2)))
@@ -222,6 +226,7 @@ def find_row_ids(X: Array, features: list[Feature], found: Profile, header: list
         rising = ~(steps <= 0).any(axis=0) & (distinct == size)
         falling = ~(steps >= 0).any(axis=0)
         counts_rows = (distinct == size) & ((reach == size) | ((reach <= 2 * size) & (rising | falling)))
+        counts_rows &= (ordered[0] < FIRST_YEAR) | (ordered[0] + reach > LAST_YEAR)
         is_text = np.array([features[j].levels is not None for j in columns])
         named = np.array([ID_NAME.fullmatch(features[j].name) is not None for j in columns])
         counts_rows |= (distinct == size) & np.array([features[j].position == unnamed for j in columns])
@@ -278,7 +283,7 @@ def _screen_categories(features: list[Feature], kept: Array, notices: Notices) -
         start = r"[<>~+-]? ?\.?\d" if keep else r"[<>~+-]? ?[\d.,]+ "
         if len(levels) > 10 and all(re.match(start, level) for level in levels) and not "".join(levels).isdecimal():
             notices.add_item(Code.NUMERIC_TEXT, [feature.name, levels[0][:60]])
-        if levels and keep:
+        if levels and keep and not feature.source:
             note_near_twins(feature.name, levels, notices)
             encoded.append(feature.name)
     notices.add(Code.ONE_HOT, items=encoded)

@@ -75,6 +75,14 @@ class ExperimentPlan:
             import_faiss()
         self.draw = replace(Draw.of(config), rotate=config.noise.rotate)
         self.datasets = [table.read(folders) for table in config.dataset]
+        tables = [
+            table.model_copy(update={"task": dataset.task})
+            for table, dataset in zip(config.dataset, self.datasets, strict=True)
+        ]
+        if len({table.task for table in tables}) > 1:
+            raise InputError("all tables under `dataset` must have the same `task`; state it for each")
+        config = self.config = config.model_copy(update={"dataset": tables})
+        config.check_task(config.task)
         if len({dataset.name for dataset in self.datasets}) < len(self.datasets):
             raise InputError("two tables under `dataset` have one name; give each its own `name`")
         self.splitters = {dataset.name: self.draw.splitter(dataset, config.splits.repeats) for dataset in self.datasets}

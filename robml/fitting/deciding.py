@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robml.bounds.conformal import complement, last_passing, score_limit
+from robml.bounds.conformal import Share, complement, last_passing, score_limit
 from robml.bounds.tails import kl_limit
 from robml.datasets.dataset import Dataset
 from robml.errors import InputError, brief, listed, suggest
@@ -15,7 +15,6 @@ from robml.formats.frames import cell_of
 from robml.model.assessment import Decision, HeldOut
 from robml.model.guarantees import ROUNDING, check_share
 from robml.numerics import Array
-from robml.numerics.row_info import take
 
 THRESHOLD_RULES = ("recall", "precision", "cost_ratio")
 # A threshold for a recall is rounded down to one of these, so that other limits need pay for no more of them.
@@ -82,14 +81,17 @@ def with_threshold(decision: Decision, held: HeldOut, inner: tuple[Array, Array]
     chances = held.probabilities[:, decision.positive]
     is_positive = held.labels == decision.positive
     if decision.rule == "recall":
-        limit = score_limit(-chances[is_positive], take(held.groups, is_positive), complement(decision.target), delta)
+        positives = Share.among(is_positive, is_positive, held.groups, held.weights)
+        limit = score_limit(
+            -chances[is_positive], positives.groups, complement(decision.target), delta, positives.weights
+        )
         threshold = GRID[max(-limit - ROUNDING, 0.0) >= GRID].max()
         return replace(decision, threshold=float(threshold), candidates=len(GRID))
     if decision.rule == "precision":
         alpha = float(complement(decision.target))
         known = inner[0][:, decision.positive], inner[1] == decision.positive
         thresholds = precision_thresholds(*known, held.n_units, delta)
-        threshold = last_passing(thresholds, chances, ~is_positive, held.groups, alpha, delta)
+        threshold = last_passing(thresholds, chances, held.errors._replace(missed=~is_positive), alpha, delta)
         return replace(decision, threshold=threshold, candidates=len(thresholds) + 1)
     return decision
 

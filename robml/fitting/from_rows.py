@@ -47,7 +47,6 @@ class LabelledRows:
     ) -> None:
         wishes.check(holdout > 0 or table.test is not None)
         self.wishes = wishes
-        settings.check_task(table.task)
         if settings.search == "faiss":
             import_faiss()
         asked = [name for key, name in ASKED_BOUNDS.items() if getattr(settings.bounds, key) is not None]
@@ -56,8 +55,9 @@ class LabelledRows:
         bounds = settings.bounds.model_copy(update={"only": ERROR_BOUNDS + asked, "progressive": False})
         self.settings = settings.model_copy(update={"bounds": bounds})
         self.method = method
-        self.scores = settings.scores_for(table.task)
         self.dataset = read_dataset(table)
+        settings.check_task(self.dataset.task)
+        self.scores = settings.scores_for(self.dataset.task)
         self.holds_out = holdout > 0 or self.dataset.n_fixed_test > 0
         validation = (settings.splits.validation or TUNING_SHARE) if method.tune else 0.0
         self.draw = replace(Draw.of(settings), folds=None, validation=validation, test=holdout or ESTIMATE_SHARE)
@@ -72,7 +72,7 @@ class LabelledRows:
         require_memory(floats, f"{self.dataset.name} with {width:,} columns", "drop columns")
         self.notices = split_notices(self.dataset, splitter)
         with naming(f"method {method.title!r}"):
-            self.recipe = prepare_method(method, settings.standardize, task=table.task)
+            self.recipe = prepare_method(method, settings.standardize, task=self.dataset.task)
             if slow := check_recipe(self.recipe, len(self.first_split.train), {width}, self.scores):
                 self.notices.add(Code.SLOW, text=slow)
         unused: list[str] = [

@@ -109,7 +109,9 @@ class LinkedItems:
         if same is not None:
             auc = area_under_roc(same, scored.estimator.decision_function(tested), weights)
             scores |= {} if math.isnan(auc) else {"auc": Scored(auc, constant=0.5)}
-        bounds = [holdout_tuples(self.units[self.is_test], wrong, same, DELTA, weights)] if self.holdout else []
+        bounds = (
+            [holdout_tuples(self.units[self.is_test], wrong, same, DELTA, self.units, weights)] if self.holdout else []
+        )
         return Assessment(
             method=f"{type(fit.estimator).__name__} with {type(fit.estimator.learner_).__name__}",
             table=self.dataset.name,

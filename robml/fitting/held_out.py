@@ -87,6 +87,11 @@ def with_spread(fit: Fit, parts: Parts) -> Fit:
     if parts.dataset.classes:
         return fit
     rows, predictions = inner_answers(fit, parts)
+    if (weights := take(parts.dataset.info.weights, parts.split.train[rows])) is not None:
+        # Light rows are thinned out, so that their errors set the widths no more than they count.
+        kept = np.random.default_rng(0).random(len(rows)) * weights.mean() < weights
+        rows = rows[kept]
+        predictions = predictions[kept]
     with single_threaded_blas():
         spread = fit_spread(parts.train.X[rows], predictions, parts.train.y[rows])
     return replace(fit, predictor=replace(fit.predictor, spread=spread))
@@ -106,7 +111,8 @@ def answer_held_out(
         predictions, probabilities = predictor.answer(X[rows])
         found["predictions"].append(predictions)
         if probabilities is None:
-            found["scores"].append(np.abs(y[rows] - predictions) / predictor.spreads(X[rows], predictions))
+            scores_of_rows = np.abs(y[rows] - predictions) / predictor.spreads(X[rows], predictions)
+            found["scores"].append(np.where(y[rows] < predictor.lowest, np.inf, scores_of_rows))  # no interval holds it
             continue
         found["scores"].append(of_classes(predictor.nonconformity(X[rows], probabilities), y[rows]))
         found["confidences"].append(of_classes(probabilities, predictions))
@@ -115,6 +121,7 @@ def answer_held_out(
     groups = take(parts.dataset.info.groups, parts.split.test)
     held = HeldOut(
         labels=y,
+        weights=take(parts.dataset.info.weights, parts.split.test),
         groups=None if groups is None else np.unique(groups, return_inverse=True)[1],
         **{name: np.concatenate(values) for name, values in found.items()},
     )

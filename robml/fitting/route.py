@@ -25,7 +25,7 @@ from robml.model.model import Model
 from robml.model.profile import REFERENCE_ROWS, Profile, Seen
 from robml.model.reasons import kept_cells
 from robml.notices import Code, FitWarning, Notice, Notices, TableWarning, announce
-from robml.numerics.threads import single_threaded_blas
+from robml.numerics.threads import single_threaded_blas, stated_threads
 from robml.progress import printing_if
 from robml.validation import validated
 from robml.versions import versions
@@ -39,6 +39,7 @@ def command_words(
     if links is not None:
         words += [f"--{links.kind}", _file_name(links.options, links.options.path)]
     keys = table.model_dump(exclude_defaults=True, exclude={"path"})
+    keys |= table.model_dump(exclude_unset=True, include={"task"})  # unstated, it depends on the labels
     keys |= {key: _file_name(table, keys[key]) for key in ("test", "labels") if key in keys}
     if isinstance(label := keys.get("label"), str) and not label.lstrip("-").isdecimal():
         words += ["--label", keys.pop("label")]
@@ -97,6 +98,7 @@ def fit_model(
     if isinstance(holdout, bool) or not isinstance(holdout, int | float) or not 0 <= holdout < 1:
         raise InputError(f"holdout must be at least 0 and below 1; got {holdout!r}")
     refuse_unsavable(method)
+    stated_threads()  # so that a bad value is not blamed on the method
     examples: Examples
     if links is None:
         examples = LabelledRows(table, method, settings, holdout, wishes)
@@ -152,8 +154,8 @@ def _profile(parts: Parts, fit: Fit) -> Profile:
     held = held[:REFERENCE_ROWS]
     with single_threaded_blas():
         return Profile.of(
-            Seen(dataset.X[parts.split.train[known]], parts.train.X[known]),
-            Seen(dataset.X[parts.split.test[held]], parts.test.X[held]),
+            Seen(dataset.X[parts.split.train[known]], parts.train.X[known], np.zeros((len(known), 2))),
+            Seen.of(dataset.X[parts.split.test[held]], parts.test.X[held], dataset.words, parts.encoder),
             parts.encoder,
             parts.blocks,
             fit.predictor,

@@ -130,7 +130,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if unusable := {"path", "test", "labels"} & set(self.table_keys):
             raise InputError(f"`{min(unusable)}` has no meaning here: `fit` takes the rows and their labels")
         dataset = read_dataset(table_options({"path": X, **self.table_keys}), labelled=False)
-        for warning in dataset.notices.warnings:
+        for warning in dataset.notices.omissions + dataset.notices.warnings:
             warnings.warn(warning, stacklevel=3)
         self.schema_ = dataset.schema
         if y is not None:
@@ -175,8 +175,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         findings = Oddities()
         chunks = apply_schema(table_options({"path": X, **keys}), self.schema_, self._encoder, self._extent, findings)
         encoded = np.concatenate([chunk.X for chunk in chunks], dtype=np.float64)
-        if findings.lacking:
-            warnings.warn(findings.warnings()[0], stacklevel=2)
+        for warning in findings.unread():
+            warnings.warn(warning, stacklevel=2)
         return encoded
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -24,7 +24,7 @@ from robml.numerics.row_info import take
 from robml.numerics.seeds import digest, seed_for
 from robml.predictors.embedding import Embedding
 from robml.predictors.heads import Head, KnnHead
-from robml.predictors.predictor import Predictor
+from robml.predictors.predictor import Predictor, lowest_answer
 
 MAX_SHARED_ROWS = 5000
 # The table reader reports outliers once, by the column's name.
@@ -179,4 +179,7 @@ def predictor_of(head: Head | None, embed: Embedding | None, parts: Parts, k: in
         similarity=embed.similarity,
         search=search,
     )
-    return Predictor(head=reference if head is None else head.beside(reference), embed=embed, reference=reference)
+    lowest = -np.inf if parts.dataset.classes else lowest_answer(parts.train.y)
+    return Predictor(
+        head=reference if head is None else head.beside(reference), embed=embed, reference=reference, lowest=lowest
+    )

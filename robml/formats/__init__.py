@@ -18,7 +18,7 @@ from robml.formats.grid import typed
 from robml.formats.options import TableOptions
 from robml.formats.raw import RawTable, Request, Text
 from robml.formats.source import TextFile, head_of, open_text, unpacked, zip_kind
-from robml.formats.through_pandas import read_through_pandas
+from robml.formats.statistical import READERS, read_statistical
 
 _SIGNATURES = {
     b"PAR1": "Parquet",
@@ -30,6 +30,8 @@ _SIGNATURES = {
     b"\xff\xff\xff\xff": "Arrow stream",
     b"<stata_dta>": "Stata",
     **{bytes([version, order, 1, 0]): "Stata" for version in (113, 114, 115) for order in (1, 2)},
+    b"$FL2": "SPSS",
+    b"$FL3": "SPSS",
     b"HEADER RECORD*******LIB": "SAS transport",
     bytes(12) + b"\xc2\xea\x81\x60": "SAS",
 }
@@ -43,7 +45,6 @@ _UNREAD = {
     b"\xfd7zXZ": "packed with xz",
 }
 _FOREIGN = {
-    (b"$FL2", b"$FL3"): "an SPSS file; in SPSS, use File > Export > CSV Data",
     (b"RDX", b"X\n\0\0\0"): "an R data file; load it in R, and save the table with write.csv",
 }
 # The keys that only some formats have a use for.
@@ -51,7 +52,7 @@ _KEYS = {
     "delimited text": {"delimiter", "comment", "encoding", "skip_rows", "header"},
     "Orange": {"delimiter", "encoding", "header"},
     "ARFF": {"encoding", "header"},
-    "LIBSVM": {"encoding"},
+    **{kind: {"encoding"} for kind in ("LIBSVM", *READERS)},
     **{kind: {"sheet", "skip_rows", "header"} for kind in ("xlsx", "xls", "ods")},
     **{kind: {"arrays"} for kind in ("npz", "MATLAB")},
 }
@@ -115,8 +116,8 @@ def _read_file(path: Path, request: Request, stack: ExitStack) -> Iterator[RawTa
     _refuse_unused(options, kind)
     if kind in ("Parquet", "Feather", "Arrow stream"):
         yield from frames.read_columnar(path, kind, request, CHUNK_CELLS)
-    elif kind in ("Stata", "SAS", "SAS transport"):
-        yield read_through_pandas(path, kind)
+    elif kind in READERS:
+        yield read_statistical(path, kind, options.encoding)
     elif kind in ("npy", "npz", "MATLAB"):
         yield arrays.read_arrays(path, kind, request)
     else:
@@ -139,7 +140,7 @@ def _binary_kind(path: Path) -> str | None:
 def _read_text(text: TextFile, request: Request) -> Iterator[RawTable]:
     head = [line[:5000] for _, line in itertools.islice(text.lines(), 3)]
     if head and re.match(r'\s*\{\s*"', head[0]) and next(text.lines())[1].rstrip().endswith("}"):
-        yield read_through_pandas(text.path, "JSON Lines")
+        yield frames.from_json_lines(text)
         return
     if "\n".join(head).lstrip()[:2] in ("[{", '{"', "{\n", "[\n", "<!", "<?", "<h"):
         raise InputError("it looks like JSON, HTML or XML, not a table; save it as CSV, xlsx or JSON Lines")

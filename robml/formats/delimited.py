@@ -5,6 +5,7 @@ whole file takes the slow path, which repairs it or names the line. Both paths g
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -12,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from robml.errors import InputError, brief
-from robml.formats.cells import MISSING, is_number, is_word, matched_names
+from robml.errors import InputError
+from robml.formats.cells import is_number, is_word
 from robml.formats.dialect import DELIMITERS, Dialect, first_lines, sniff
 from robml.formats.grid import (
     BATCH_CELLS,
@@ -43,7 +44,7 @@ class _Irregular(Exception):
 
 def read_delimited(text: TextFile, request: Request) -> Iterator[RawTable]:
     dialect = sniff(text, request.options, may_be_one_column=request.least_width == 1 and request.n_features < 2)
-    if request.keep_rows and request.options.comment is None:
+    if request.options.comment is None:
         dialect = _keeping_marked_rows(text, dialect, request)
     head = first_lines(text.lines(dialect.skip))
     is_longer = bool(head) and head[-1][0] < text.n_lines
@@ -86,7 +87,7 @@ def _grid(lines: Iterable[NumberedLine], dialect: Dialect, request: Request) -> 
         if len(grid.rows) % 4096 == 0:
             check_cells(len(grid.rows), n_cells // len(grid.rows))
     if request.options.comment is None:
-        comments = _review_comments(grid, comments, dialect)
+        comments = _without_header(grid, comments, dialect)
     if comments:
         grid.notes.append(f"{len(comments)} comment lines are left out, the first being line {comments[0][0]}")
     return grid
@@ -98,37 +99,42 @@ def _comment_cells(line: str, dialect: Dialect) -> list[str]:
     return [cell.strip().strip('"') for cell in line.split(dialect.delimiter)]
 
 
-def _review_comments(grid: Grid, comments: list[NumberedLine], dialect: Dialect) -> list[NumberedLine]:
-    """A marked line as wide as the table may be its header, or a row. Returns those that are surely comments."""
+def _without_header(grid: Grid, comments: list[NumberedLine], dialect: Dialect) -> list[NumberedLine]:
+    """A marked line of words above the table, and as wide as it, may be its header. Returns the other comments."""
     rows = [row for row in grid.rows if any(row.cells)]
     for number, line in comments if rows else []:
         cells = _comment_cells(line, dialect)
-        bare = line.lstrip("#%/")
-        if len(cells) != len(rows[len(rows) // 2].cells):
-            continue
-        if number < rows[0].number and not any(map(is_number, [cells[0].lstrip("#%/ "), *cells[1:]])):
+        is_above = number < rows[0].number and len(cells) == len(rows[len(rows) // 2].cells)
+        if is_above and not any(map(is_number, [cells[0].lstrip("#%/ "), *cells[1:]])):
             grid.commented_header = Line(number, cells)
-        elif not bare.startswith(" ") and is_word(rows[-1].cells[0]) and cells[0].lstrip("#%/") not in MISSING:
-            raise InputError(
-                f"line {number} could be a comment or a row: {brief(line)}; set `comment` to '{line[0]}' or to ''"
-            )
     return [line for line in comments if not grid.commented_header or line[0] != grid.commented_header.number]
 
 
 def _keeping_marked_rows(text: TextFile, dialect: Dialect, request: Request) -> Dialect:
-    """Where no row may be lost, only a mark with a space behind it, or one above the table, starts a comment.
+    """A line that has the table's fields is a row, whatever it starts with, unless it stands above the header.
 
-    If the first column may hold text, such as the id `# 5`, a marked line as wide as the table is a row.
+    Any sentence has fields if spaces part them, so there a mark always starts a comment.
     """
-    head = [line for _, line in first_lines(text.lines(dialect.skip))]
+    head = [line for _, line in first_lines(text.lines(dialect.skip)) if line.strip()]
     above = list(itertools.takewhile(dialect.is_comment, head))[:100]
-    first = next((line for line in head[len(above) :] if line.strip()), "")
-    names = matched_names([cell.strip(' "') for cell in first.split(dialect.delimiter)], request.expected or [])
-    starts_with_number = 0 not in request.text_positions(names, len(names)) and names[0] in (request.expected or names)
-    width = 0 if starts_with_number or dialect.delimiter == " " else dialect.width_of(first)
-    if not request.expected:
-        above = [line for line in above if dialect.width_of(line) != width]
-    return replace(dialect, comment_marks=(*(f"{mark} " for mark in dialect.comment_marks), *above), row_width=width)
+    widths = Counter(dialect.width_of(line) for line in head[:20] + head[-20:] if not dialect.is_comment(line))
+    width = widths.most_common(1)[0][0] if widths and dialect.delimiter != " " else 0
+    following = head[len(above) :][:1]
+    has_header = bool(request.expected) or not any(
+        is_number(cell) for line in following for cell in dialect.cells_of(line)
+    )
+    if not has_header:
+        above = [
+            line
+            for line in above
+            if not (dialect.width_of(line) == width and any(map(is_number, dialect.cells_of(line))))
+        ]
+    marks = dialect.comment_marks
+    if request.keep_rows:
+        marks = tuple(f"{mark} " for mark in marks)  # where no row may be lost, a comment needs its space
+    elif width == 1:
+        width = 0
+    return replace(dialect, comment_marks=(*marks, *above), row_width=width)
 
 
 def _body(

@@ -35,8 +35,12 @@ class Dialect:
     bare_singles: bool = False  # 'x' means x, though the file's quote is the double one
     row_width: int = 0  # if stated, a marked line with so many cells is a row
 
+    def cells_of(self, line: str) -> list[str]:
+        line = _unwrapped(line) if self.wrapped else line
+        return next(csv.reader([line], delimiter=self.delimiter, quotechar=self.quote, skipinitialspace=True), [])
+
     def width_of(self, line: str) -> int:
-        return len(next(csv.reader([line], delimiter=self.delimiter, quotechar=self.quote, skipinitialspace=True)))
+        return len(self.cells_of(line))
 
     def is_comment(self, line: str) -> bool:
         bare = line.lstrip()
@@ -183,6 +187,8 @@ def _best_delimiter(dialects: list[Dialect], sample: list[NumberedLine]) -> Dial
         for dialect, rows in found.items()
         if rows and len(rows) >= (0.8 if dialect.delimiter == " " else 0.5) * most
     }
+    if any(dialect.delimiter in sample[0][1] for dialect in found) and not re.search(r"\s", sample[0][1]):
+        found = {dialect: rows for dialect, rows in found.items() if dialect.delimiter != " "}  # as the header has none
     marks = {dialect.delimiter for dialect in found}
 
     def unsplit_share(dialect: Dialect) -> float:

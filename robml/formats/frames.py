@@ -1,6 +1,7 @@
 """Tables whose columns have types: frames and arrays in memory, and Arrow's files."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from robml.errors import InputError, listed
 from robml.formats.cells import spelling
 from robml.formats.raw import Layout, RawTable, Request, Text
-from robml.formats.source import check_fits, head_of
+from robml.formats.source import TextFile, check_cells, check_fits, head_of
 from robml.numerics import Array
 
 EXACT_INTEGERS = 2**53
@@ -146,7 +147,9 @@ def _parts(path: Path, kind: str, in_chunks: bool, chunk_cells: int) -> Iterator
         yield from _tables(stream) if in_chunks else [stream.read_all()]
     elif in_chunks and head_of(path).startswith(b"ARROW1"):
         batches = pa.ipc.open_file(pa.OSFile(str(path)))
-        yield from _tables(map(batches.get_batch, range(batches.num_record_batches)))
+        step = max(64, chunk_cells // max(len(batches.schema), 1))
+        for batch in map(batches.get_batch, range(batches.num_record_batches)):
+            yield from _tables(batch.slice(start, step) for start in range(0, len(batch), step))
     else:
         yield feather.read_table(path, memory_map=True, use_threads=False)
 
@@ -159,7 +162,8 @@ def from_arrow(table: pa.Table, kind: str) -> RawTable:
     index = [name for name in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
     typed = TypedColumns()
     attached = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    for name, column, about in zip(table.column_names, table.columns, table.schema, strict=True):
+        column = _periods_as_dates(column, about)
         if name not in index:
             _add_column(typed, name.strip(), column)
         elif name.startswith("__"):
@@ -167,6 +171,21 @@ def from_arrow(table: pa.Table, kind: str) -> RawTable:
         else:
             attached[name] = _text(column)
     return typed.table(len(table), kind).attached(attached)
+
+
+def _periods_as_dates(column: Any, about: pa.Field) -> Any:
+    """pandas stores a Period as its number since 1970. Any other column is returned as it is."""
+    extension = getattr(column.type, "extension_name", "").encode() or (about.metadata or {}).get(
+        b"ARROW:extension:name"
+    )
+    if extension != b"pandas.period":
+        return column
+    import pandas as pd
+
+    unit = getattr(column.type, "freq", None) or json.loads(about.metadata[b"ARROW:extension:metadata"])["freq"]
+    ordinals = pa.chunked_array([getattr(part, "storage", part) for part in column.chunks])
+    periods = pd.PeriodIndex.from_ordinals(ordinals.fill_null(pd.NaT.value).to_numpy(), freq=unit)
+    return pa.chunked_array([pa.array(periods.to_timestamp())])
 
 
 def _add_column(typed: TypedColumns, name: str, column: Any) -> None:
@@ -220,15 +239,19 @@ def in_memory(value: Any) -> bool:
 
 def from_memory(data: Any) -> RawTable:
     """Read a DataFrame of pandas or polars, an Arrow table, an array, a dict or a list of rows."""
-    if hasattr(data, "collect"):
+    if hasattr(type(data), "collect"):  # of the type, since pandas shows each column as an attribute
         data = data.collect()
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "iloc"):
         data = data.to_frame() if hasattr(data, "to_frame") else data
-        return from_arrow(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data), "DataFrame")
+        try:
+            table = data.to_arrow() if hasattr(type(data), "to_arrow") else pa.table(data)
+        except pa.ArrowException as error:
+            raise InputError(f"a column has a type that Arrow lacks, such as Int128; cast it ({error})") from None
+        return from_arrow(table, "DataFrame")
     if isinstance(data, Mapping):
         return _from_dict(data)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        return _from_dict({name: [row.get(name) for row in data] for name in {key: 0 for row in data for key in row}})
+        return _from_rows(data)
     if hasattr(data, "iloc"):
         return from_pandas(data)
     array = _as_array(data)
@@ -236,6 +259,21 @@ def from_memory(data: Any) -> RawTable:
         return RawTable(numbers=array, layout=Layout(format="array"))
     table = from_pandas(array)
     return table if array.dtype.names else replace(table, header=None)
+
+
+def _from_rows(rows: Sequence[Mapping[Any, Any]]) -> RawTable:
+    return _from_dict({name: [row.get(name) for row in rows] for name in {key: 0 for row in rows for key in row}})
+
+
+def from_json_lines(text: TextFile) -> RawTable:
+    rows = []
+    for number, line in text.lines():
+        try:
+            rows += [dict(json.loads(line))] if line.strip() else []
+        except (ValueError, TypeError, RecursionError):
+            raise InputError(f"line {number} is not a JSON object, as in JSON Lines; save it as CSV") from None
+    check_cells(len(rows), len(rows[0]))
+    return replace(_from_rows(rows), layout=Layout(format="JSON Lines"))
 
 
 def _as_array(data: Any) -> Array:
@@ -307,6 +345,8 @@ def from_pandas(data: Any, kind: str = "DataFrame") -> RawTable:
             values = column.values.astype(real, copy=False) if is_plain else column.to_numpy(real, na_value=np.nan)
             inexact = column.dtype.kind != "f" and (np.abs(values) >= EXACT_INTEGERS).any()
             typed.add(name, text_of(column) if inexact else values, "integer")
+        elif isinstance(column.dtype, pd.PeriodDtype):
+            typed.add(name, text_of(column.dt.start_time), "datetime")
         elif isinstance(column.dtype, pd.CategoricalDtype):
             typed.add(name, text_of(column), pd.api.types.infer_dtype(column.cat.categories), is_nominal=True)
         elif isinstance(column.dtype, pd.StringDtype) and len(column) <= FEW_ROWS:

@@ -25,8 +25,8 @@ MAX_REPAIRED_CELLS = 50_000_000
 FLOATS_PER_STRING = 12
 FLOATS_PER_ROW = 40
 CHUNK = 1 << 20
-# The likeliest first. Among more encodings than these, short Western files are taken for Central European ones.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
+# Among more encodings than these, short Western files are taken for Central European ones.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be", "cp1252"]
 _NOT_TABLES = (".txt", ".md", ".names", ".pdf", ".html", ".doc", ".docx", ".info", ".png", ".jpg", "")
 NumberedLine = tuple[int, str]
 
@@ -170,16 +170,12 @@ def _first_beyond_ascii(path: Path) -> bytes:
 
 
 def encoding_of(content: bytes) -> str:
-    if not content:
-        return "utf-8"
-    import charset_normalizer
+    import chardet
 
-    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False)
-    if not matches:
-        raise InputError(
-            "it is binary data, or text in neither Unicode nor Latin-1; if it is text, set `encoding`, such as cp1251"
-        )
-    return codecs.lookup(min((match.encoding for match in matches), key=ENCODINGS.index)).name
+    found = chardet.detect(content, include_encodings=ENCODINGS)["encoding"]
+    if found is None:
+        raise InputError("it is binary data, or text in an unusual encoding; if it is text, set `encoding`")
+    return codecs.lookup(found).name
 
 
 def _scanned(path: Path, encoding: str) -> TextFile:

@@ -1,7 +1,6 @@
-"""Workbooks: xlsx by openpyxl and xls by xlrd, which keep formats and the errors of formulas; others by calamine."""
+"""Workbooks: xlsx by openpyxl, which keeps formats and the errors of formulas; xls and ods by calamine."""
 
 import datetime
-import io
 import re
 import warnings
 import zipfile
@@ -19,6 +18,9 @@ from robml.formats.layout import find_table
 from robml.formats.orange import resaved_orange
 from robml.formats.raw import Layout, RawTable, Request
 from robml.formats.source import check_cells
+
+# Its warnings are about styles, which are not read. Catching them around each read would not be safe in threads.
+warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
 Merged = tuple[int, int, int, int]  # the first row and column, and the last, from 0
 _UNCOMPUTED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
@@ -42,8 +44,7 @@ class _Sheet(NamedTuple):
 def read_sheet(path: Path, kind: str, request: Request) -> RawTable:
     options = request.options
     try:
-        with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles, which are not read
+        with path.open("rb") as file:
             sheet = _choose(_sheets(file, kind), options.sheet)
             rows = _filled_rows(sheet.rows())
             _spread_merged(rows, sheet.merged())
@@ -88,10 +89,14 @@ def _shown(value: Any, number_format: str) -> Any:
 
 def _sheets(file: Any, kind: str) -> list[_Sheet]:
     if kind == "xls":
-        return _xls_sheets(file)
+        return _calamine_sheets(file, b"")
     if kind == "ods":
         return _calamine_sheets(file, zipfile.ZipFile(file).read("content.xml"))
-    about = zipfile.ZipFile(file).read("xl/workbook.xml")
+    archive = zipfile.ZipFile(file)
+    parts = ElementTree.XML(archive.read("_rels/.rels"))
+    about = archive.read(
+        next(part.attrib["Target"] for part in parts if part.attrib["Type"].endswith("/officeDocument")).lstrip("/")
+    )
     if b"purl.oclc.org/ooxml" in about:  # the strict dialect, in which openpyxl finds no sheet
         return _calamine_sheets(file, b"")
     return _xlsx_sheets(file, is_stale=bool(re.search(rb'fullCalcOnLoad="(?:1|true)"', about)))
@@ -151,30 +156,6 @@ def _xlsx_sheets(file: Any, is_stale: bool) -> list[_Sheet]:
     return [opened(sheet) for sheet in book.worksheets]
 
 
-def _xls_sheets(file: Any) -> list[_Sheet]:
-    import xlrd
-
-    book = xlrd.open_workbook(file_contents=file.read(), formatting_info=True, logfile=io.StringIO())
-
-    def value_of(cell: Any) -> Any:
-        if cell.ctype == xlrd.XL_CELL_ERROR:
-            return xlrd.error_text_from_code[cell.value]
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
-            return moment.time() if cell.value < 1 else moment
-        if cell.ctype == xlrd.XL_CELL_NUMBER:
-            return _shown(cell.value, book.format_map[book.xf_list[cell.xf_index].format_key].format_str)
-        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
-
-    def opened(sheet: Any) -> _Sheet:
-        merged = [(top, left, bottom - 1, right - 1) for top, bottom, left, right in sheet.merged_cells]
-        return _Sheet(
-            sheet.name, not sheet.visibility, lambda: (list(map(value_of, row)) for row in sheet), lambda: merged
-        )
-
-    return list(map(opened, book.sheets()))
-
-
 def _merged_in_ods(content: bytes, title: str) -> list[Merged]:
     """calamine does not report an ods file's merged cells."""
     if not re.search(rb'number-rows-spanned="(?!1")', content):
@@ -196,9 +177,6 @@ def _merged_in_ods(content: bytes, title: str) -> list[Merged]:
 def _calamine_sheets(file: Any, ods_content: bytes) -> list[_Sheet]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    # calamine reads a failed formula as an empty cell.
-    if b'value-type="error"' in ods_content:
-        raise InputError("a formula in it has failed, as with #DIV/0!; correct it, or save the sheet as CSV")
     file.seek(0)
     book = CalamineWorkbook.from_filelike(file)
 

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robml.datasets.encoder import Encoder
 from robml.datasets.kinds import KINDS
-from robml.datasets.kinds.base import Words
+from robml.datasets.kinds.base import Strays, Words
 from robml.datasets.labels import with_labels
 from robml.datasets.schema import UNKNOWN_CLASS, TableSchema
 from robml.errors import InputError, listed, naming
@@ -17,7 +17,7 @@ from robml.formats import read_chunks, read_raw
 from robml.formats.cells import same_name
 from robml.formats.options import NameOrPosition, TableOptions
 from robml.formats.raw import RawTable, Text
-from robml.notices import Code, Notice
+from robml.notices import Code, Notices
 from robml.numerics import Array
 from robml.numerics.row_info import take
 
@@ -68,6 +68,7 @@ class Oddities:
     unlike: dict[str, Counter[str]] = field(default_factory=dict)  # by what the cells hold, other than a category
     lacking: set[str] = field(default_factory=set)
     respelt: dict[str, str] = field(default_factory=dict)  # the class that each label was taken for
+    strays: dict[str, list[Any]] = field(default_factory=dict)  # by column, as the items of a notice
     label_error: str = ""  # why the labels cannot be used
 
     def notes(self) -> list[str]:
@@ -85,10 +86,22 @@ class Oddities:
             )
         return notes
 
+    def add_strays(self, strays: dict[str, Strays]) -> None:
+        for name, found in strays.items():
+            if name in self.strays:
+                self.strays[name][1] += len(found.rows)
+            else:
+                self.strays[name] = found.item(name)
+
+    def unread(self) -> list[str]:
+        """The warnings about columns and cells that could not be read."""
+        notices = Notices()
+        notices.add(Code.LACKING_COLUMN, items=sorted(self.lacking))
+        notices.add(Code.STRAY_CELLS, items=list(self.strays.values()))
+        return notices.warnings
+
     def warnings(self) -> list[str]:
-        warnings = []
-        if self.lacking:
-            warnings.append(str(Notice(Code.LACKING_COLUMN, {"items": sorted(self.lacking)})))
+        warnings = self.unread()
         if self.far:
             warnings.append(
                 f"values lie far outside the training rows in {_counted(self.far)}; check the units. "
@@ -119,9 +132,10 @@ def apply_schema(
     request = schema.request(options, also_text)
     with naming(options.path):
         for table in read_chunks(request) if options.labels is None else [with_labels(read_raw(request), options)]:
-            words: Words = {}
-            cells = schema.read_features(table, options, words, findings.lacking)
-            y = _read_labels(table, options, schema, findings)
+            cells, words, lacking, strays = schema.read_features(table, options)
+            y = _read_labels(table, options, schema, findings, strays)
+            findings.lacking |= lacking
+            findings.add_strays(strays)
             findings.layout = findings.layout or table.notes
             _count_oddities(cells, schema, encoder, extent, findings)
             # Encoded rows, and their probabilities, can be far wider than their cells.
@@ -134,9 +148,11 @@ def apply_schema(
                 yield Chunk(X=X, y=take(y, rows), ids=schema.read_ids(part), table=part, cells=cells[rows], words=words)
 
 
-def _read_labels(table: RawTable, options: TableOptions, schema: TableSchema, findings: Oddities) -> Array | None:
+def _read_labels(
+    table: RawTable, options: TableOptions, schema: TableSchema, findings: Oddities, strays: dict[str, Strays]
+) -> Array | None:
     try:
-        labels = schema.read_labels(table, options) if schema.label.name and not findings.label_error else None
+        labels = schema.read_labels(table, options, strays) if schema.label.name and not findings.label_error else None
     except InputError as error:
         findings.label_error = str(error)
         return None

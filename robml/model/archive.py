@@ -36,7 +36,7 @@ from robml.predictors.gaussian_process import BinnedEmbedding
 from robml.predictors.predictor import Predictor, Spread
 from robml.predictors.registry import HEADS
 
-FORMAT = 2
+FORMAT = 3
 INDEX = "model.json"
 SIGNATURE = b"PK"
 MAX_INDEX_BYTES = 200_000_000

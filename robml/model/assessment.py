@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robml.bounds.conformal import Share
 from robml.files.rows import BoundRow
-from robml.notices import Notices
+from robml.notices import Code, Notices
 from robml.numerics import Array
 
 
@@ -15,6 +16,17 @@ class Scored(NamedTuple):
     constant: float  # the score of the best answer that ignores the features
     ci_low: float | None = None
     ci_high: float | None = None
+
+
+def error_share(labels: Array, predictions: Array, groups: Array | None, weights: Array | None) -> Share:
+    return Share(predictions != labels, np.ones(len(labels), dtype=bool), groups, weights)
+
+
+def rate_share(rate: str, code: int, errors: Share, labels: Array, predictions: Array) -> Share:
+    """One minus a class's "recall" or "precision". With groups, recall is the mean over those that have the class."""
+    if rate == "recall":
+        return Share.among(labels == code, errors.missed, errors.groups, errors.weights)
+    return errors._replace(counted=predictions == code)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +39,13 @@ class HeldOut:
     confidences: Array | None = None  # the probability of the predicted class
     probabilities: Array | None = None  # by class code, unless the classes are many
     groups: Array | None = None  # numbered from 0
+    weights: Array | None = None
     # From training rows alone: the confidences above which a tenth of the rows lie, two tenths, and so on.
     deciles: Array | None = None
+
+    @property
+    def errors(self) -> Share:
+        return error_share(self.labels, self.predictions, self.groups, self.weights)
 
     @property
     def n_units(self) -> int:
@@ -92,6 +109,11 @@ class Assessment:
         if self.flaw or not self.notices.doubts:
             return self.flaw
         return "of " + " and ".join(dict.fromkeys(notice.wording.doubt for notice in self.notices.doubts))
+
+    @property
+    def absent_classes(self) -> list[str]:
+        """Those that only held-out rows have."""
+        return next((notice.fields["items"] for notice in self.notices if notice.code == Code.ABSENT_CLASS), [])
 
     @property
     def decided_delta(self) -> float:

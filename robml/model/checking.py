@@ -1,20 +1,20 @@
 """Whether a batch of rows is like the held-out ones, and whether its labels refute the certificate."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from robml.bounds.conformal import TOLERANCE_COVERAGE, ratio_limit
+from robml.bounds.conformal import TOLERANCE_COVERAGE, Share
 from robml.datasets.encoder import Encoder
 from robml.datasets.schema import TableSchema
 from robml.errors import listed
 from robml.evaluation.scores import SCORES, Answers, constant_score
 from robml.model.applying import Chunk
-from robml.model.assessment import Assessment
+from robml.model.assessment import Assessment, error_share, rate_share
 from robml.model.description import certificate_row, rounded_up
 from robml.model.guarantees import percent
 from robml.model.profile import N_BINS, UNSEEN_BIN, Profile, Seen
@@ -31,8 +31,18 @@ class Claim(NamedTuple):
 
     text: str
     limit: float
-    missed: Array
-    counted: Array
+    share: Callable[[Array, Array, Share], Share]  # from labels, predictions and their errors
+    candidates: int = 1  # that the held-out rows chose among, in a way that bears on this share
+
+
+def refutes(batch: Share, held: Share | None, limit: float, level: float, candidates: int) -> bool:
+    """Whether the batch is surely past the limit, with a chance of at most `level` if it is like the held-out rows.
+
+    A certificate itself fails with a chance of δ, so the batch must also be surely worse than the held-out rows.
+    """
+    if held is not None:
+        limit = max(limit, held.upper(level / 2 / candidates))
+    return batch.lower(level / 2) > limit
 
 
 class Scorecard:
@@ -48,14 +58,15 @@ class Scorecard:
 
     def add(self, chunk: Chunk, predictions: Array, probabilities: Array | None) -> None:
         """Keep the labelled rows' answers, whose probabilities are by class code."""
-        if chunk.y is None or not (known := ~np.isnan(chunk.y)).any():
+        weights = None if chunk.y is None else self.schema.read_later_weights(chunk.table)
+        if chunk.y is None or not (known := ~np.isnan(chunk.y) & (weights is None or weights > 0)).any():
             return
         kind = np.int32 if self.n_classes else np.float64
         kept = None
         if probabilities is not None and any(SCORES[name].needs == "probabilities" for name in self.names):
             kept = probabilities[known]
         self._labels.append(chunk.y[known].astype(kind))
-        self._answers.append(Answers(predictions[known].astype(kind), kept))
+        self._answers.append(Answers(predictions[known].astype(kind), kept, weights=take(weights, known)))
         self._groups.append(take(self.schema.read_later_groups(chunk.table), known))
 
     def forget(self) -> None:
@@ -81,39 +92,51 @@ class Scorecard:
         return {name: SCORES[name].function(*self._rows) for name in self.names} if self else {}
 
     def _claims(self) -> Iterator[Claim]:
-        y, answers = self._rows
         row = certificate_row(self.assessment)
-        everything = np.ones(len(y), dtype=bool)
-        wrong = answers.predictions != y
-        if row is not None and not self.n_classes and math.isfinite(row.value):
-            text = f"{percent(TOLERANCE_COVERAGE)} of predictions within {rounded_up(row.value)}"
-            yield Claim(text, 1 - TOLERANCE_COVERAGE, np.abs(answers.predictions - y) > row.value, everything)
-        elif row is not None and math.isfinite(row.value):
-            yield Claim(f"an error of at most {rounded_up(row.value, 3)}", row.value, wrong, everything)
         decision = self.assessment.decision
+        candidates = decision.candidates if decision else 1
+        if row is not None and math.isfinite(row.value):
+            limit = row.value
+            if self.n_classes:
+                yield Claim(
+                    f"an error of at most {rounded_up(limit, 3)}", limit, lambda y, f, errors: errors, candidates
+                )
+            else:
+                text = f"{percent(TOLERANCE_COVERAGE)} of predictions within {rounded_up(limit)}"
+                yield Claim(
+                    text, 1 - TOLERANCE_COVERAGE, lambda y, f, errors: errors._replace(missed=np.abs(f - y) > limit)
+                )
         if decision is not None and decision.rule in ("recall", "precision"):
-            counted = (y if decision.rule == "recall" else answers.predictions) == decision.positive
-            yield Claim(f"a {decision.rule} of at least {decision.target:g}", 1 - decision.target, wrong, counted)
+            text = f"a {decision.rule} of at least {decision.target:g}"
+            rate = partial(rate_share, decision.rule, decision.positive)
+            yield Claim(text, 1 - decision.target, lambda y, f, errors: rate(errors, y, f), candidates)
 
     @cached_property
-    def _verdicts(self) -> list[tuple[Claim, bool]] | None:
-        """Each claim, and whether it is refuted; None if the rows' groups are needed and not known."""
+    def _verdicts(self) -> list[tuple[Claim, float, bool]] | None:
+        """Each claim, the share that misses it, and whether it is refuted; None if the rows' groups are not known."""
         groups = None
         if self.assessment.n_groups:
             known = [part for part in self._groups if part is not None]
             if len(known) < len(self._groups):
                 return None
             groups = np.unique(np.concatenate(known), return_inverse=True)[1]
+        y, answers = self._rows
+        errors = error_share(y, answers.predictions, groups, answers.weights)
+        held = self.assessment.held_out
         claims = list(self._claims())
-        return [
-            (claim, 1 - ratio_limit(~claim.missed, claim.counted, groups, self.level / len(claims)) > claim.limit)
-            for claim in claims
-        ]
+        verdicts = []
+        for claim in claims:
+            share = claim.share(y, answers.predictions, errors)
+            before = None if held is None else claim.share(held.labels, held.predictions, held.errors)
+            verdicts.append(
+                (claim, share.value, refutes(share, before, claim.limit, self.level / len(claims), claim.candidates))
+            )
+        return verdicts
 
     @property
     def refuted(self) -> bool | None:
         """None without labels."""
-        return any(is_refuted for _, is_refuted in self._verdicts or []) if self else None
+        return any(is_refuted for *_, is_refuted in self._verdicts or []) if self else None
 
     def lines(self) -> list[str]:
         if not self:
@@ -122,17 +145,18 @@ class Scorecard:
         n_classes = max(self.n_classes, int(y.max()) + 1) if self.n_classes else 0
         lines = [
             f"{SCORES[name].title} on the {len(y)} labelled rows: {value:.4g}; "
-            f"a constant answer scores {constant_score(name, y, n_classes):.4g}"
+            f"a constant answer scores {constant_score(name, y, n_classes, self._rows[1].weights):.4g}"
             for name, value in self.scores.items()
         ]
         if self._verdicts is None:
             return [*lines, "  the certificate counts groups, and cannot be judged without each row's group"]
         row = certificate_row(self.assessment)
         what = "estimate" if row is not None and row.status == "assumption_unmet" else "certificate"
-        for claim, is_refuted in self._verdicts:
-            share = f"{claim.missed[claim.counted].mean():.1%}" if claim.counted.any() else "none"
+        for claim, share, is_refuted in self._verdicts:
             if is_refuted:
-                verdict = f"is refuted: {share} of these rows miss it, so they are unlike the held-out rows"
+                verdict = f"is refuted: {share:.1%} of these rows miss it, so they are unlike the held-out rows"
+            elif share > claim.limit:
+                verdict = f"is missed by {share:.1%} of these rows, which chance could explain"
             else:
                 verdict = "is consistent with these rows"
             lines.append(f"  the {what} of {claim.text} {verdict}")
@@ -194,7 +218,7 @@ class Check:
 
 
 class Reservoir:
-    """Rows drawn at random from a table of any length, and then one from each group."""
+    """Groups drawn at random from a table of any length, and a random row of each. Without groups, each row is one."""
 
     def __init__(self) -> None:
         self._rng = np.random.default_rng(0)
@@ -202,17 +226,19 @@ class Reservoir:
         self.lacks_groups = False
 
     def add(self, rows: Seen, groups: Array | None) -> None:
-        keys = self._rng.random(len(rows.X))
+        """`groups` are hashes, so the least of them are a random draw, whatever the groups' sizes."""
         self.lacks_groups |= groups is None
-        parts = [keys, keys.view(np.uint64) if groups is None else groups, *rows]
+        if groups is None:
+            groups = self._rng.integers(2**64, size=len(rows.X), dtype=np.uint64)
+        parts = [groups, self._rng.random(len(rows.X)), *rows]
         if self._kept:
             parts = [np.concatenate(both) for both in zip(self._kept, parts, strict=True)]
-        order = np.argsort(parts[0])[: max(100, min(BATCH_ROWS, BATCH_ENTRIES // rows.X.shape[1]))]
-        self._kept = [values[order] for values in parts]
+        order = np.argsort(parts[1])
+        firsts = order[np.unique(parts[0][order], return_index=True)[1]]
+        self._kept = [values[firsts[: max(100, min(BATCH_ROWS, BATCH_ENTRIES // rows.X.shape[1]))]] for values in parts]
 
     def rows(self) -> Seen:
-        _, groups, cells, X = self._kept
-        return Seen(cells, X).take(np.unique(groups, return_index=True)[1])
+        return Seen(*self._kept[2:])
 
 
 def rank_test(held: Array, batch: Array) -> tuple[float, float]:
@@ -256,7 +282,7 @@ def judge(
     import pandas as pd
 
     rows = batch.rows()
-    p_rows, unusual = rank_test(profile.distances, profile.remoteness(rows, encoder))
+    p_rows, unusual = rank_test(profile.distances, profile.remoteness(rows))
     sizes, p_values = column_tests(profile.counts, profile.histograms(rows, encoder), profile.is_category)
     names, owners = schema.owners
     shifts = (

@@ -193,7 +193,9 @@ def certificate_lines(assessment: Assessment) -> list[str]:
         claim = f"{what} is at most {rounded_up(row.value, 3)}"
     lines = [f"certificate: with {confidence(assessment)}, {claim} ({row.bound})"]
     if row.note:
-        lines.append(f"  it stands on {row.note}" + f", whose mean error is {row.empirical:.3f}" * (what == _OF_GROUPS))
+        lines.append(f"  it stands on {row.note}")
+    if what == _OF_GROUPS:
+        lines[-1] += f", whose mean error is {row.empirical:.3f}"
     if what == _OF_GROUPS and (error := assessment.scores.get("error")) and error.value > row.value:
         lines.append("  the error over all rows is above it: large groups are harder, and it is no limit on rows")
     if row.status == "vacuous" and assessment.decision is not None and assessment.decision.rule:
@@ -225,6 +227,10 @@ def class_lines(assessment: Assessment) -> list[str]:
         for title, rate in rates.items():
             if rate.n_rows:
                 lines.append(f"  {title} of {name!r}: {worded(rate)}")
+        if (negatives := recall(assessment, 1 - decision.positive)).n_rows:
+            lines.append(f"  recall of {classes[1 - decision.positive]!r}: {worded(negatives)}")
+        if assessment.n_groups:
+            lines.append("  each group counts once; a recall is the mean over the groups that have that class")
         return lines if decision.rule else [f"the positive class ({kind}):", *lines]
     sizes = np.bincount(assessment.held_out.labels, minlength=len(classes))
     present = np.flatnonzero(sizes)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robml.bounds.conformal import complement, last_passing, ratio_limit, score_limit, units_needed
+from robml.bounds.conformal import complement, last_passing, score_limit, units_needed
 from robml.errors import InputError, brief, listed
-from robml.model.assessment import Assessment, HeldOut
+from robml.model.assessment import Assessment, HeldOut, rate_share
 from robml.numerics import Array
 from robml.numerics.row_info import take
 from robml.predictors.predictor import Predictor, of_classes
@@ -43,7 +43,8 @@ class Answered(NamedTuple):
 
     def intervals(self, limit: float) -> Array:
         reach = limit * self.predictor.spreads(self.X, self.predictions)
-        return np.column_stack([self.predictions - reach, self.predictions + reach])
+        lowest = self.predictor.lowest if math.isfinite(limit) else -math.inf
+        return np.column_stack([np.maximum(self.predictions - reach, lowest), self.predictions + reach])
 
 
 # Equal scores can differ by this much between batches.
@@ -66,7 +67,7 @@ def held_out_of(assessment: Assessment, wanted: str) -> HeldOut:
     if assessment.held_out is not None:
         return assessment.held_out
     if assessment.unit != "rows":
-        raise InputError(f"this model was learnt from {assessment.unit}, so it has no {wanted}")
+        raise InputError(f"this model was learnt from {assessment.unit}; for {wanted}, fit one on labelled rows")
     if assessment.n_other_fits:
         raise InputError(
             f"this model has no held-out rows; for {wanted} it must be fitted again, with a holdout above 0"
@@ -117,15 +118,29 @@ def set_promise(assessment: Assessment, coverage: float, by_class: bool, certifi
     alpha = complement(coverage)
     delta = assessment.delta / (len(classes) if by_class else 1) if certified else None
     strata = [held.labels == code for code in range(len(classes))] if by_class else [np.ones(len(held.labels), bool)]
-    limits = np.array([score_limit(held.scores[rows], take(held.groups, rows), alpha, delta) for rows in strata])
+    # A class that no training row has stands for all those that the model has never met, which no set can hold.
+    is_absent = np.isin(held.labels, [classes.index(name) for name in assessment.absent_classes])
+    scores = np.where(is_absent, np.inf, held.scores)
+    limits = np.array(
+        [score_limit(scores[rows], take(held.groups, rows), alpha, delta, take(held.weights, rows)) for rows in strata]
+    )
     limits = np.broadcast_to(limits + ROUNDING, len(classes))
-    shortage = ""
-    if lacking := [repr(name) for name, limit in zip(classes, limits, strict=True) if np.isinf(limit)]:
-        holds = listed(lacking, 4) if by_class else "any class"
-        needs = too_few(assessment, units_needed(alpha, delta), " of each class" if by_class else "")
-        shortage = f"too few held-out rows for a coverage of {percent(coverage)}, so every set holds {holds}; {needs}"
     claim = f"at least {percent(coverage)} of {new_rows(assessment)} have their true class in their set"
-    return _promise(assessment, limits, f"in every class, {claim}" if by_class else claim, certified, shortage)
+    lacking = [repr(name) for name, limit in zip(classes, limits, strict=True) if np.isinf(limit)]
+    holds = listed(lacking, 4) if by_class else "any class"
+    needs = too_few(assessment, units_needed(alpha, delta), " of each class" if by_class else "")
+    shortage = f"too few held-out rows for a coverage of {percent(coverage)}, so every set holds {holds}; {needs}"
+    if by_class:
+        claim = f"in every class that the model knows, {claim}"
+    elif lacking:
+        if is_absent.any():
+            covered = 1 - held.errors._replace(missed=is_absent).value
+            shortage = (
+                f"a coverage of {percent(coverage)} cannot be promised: only {covered:.0%} of the held-out rows have a "
+                "class that some training row has, and no set can hold a class that the model has never met"
+            )
+        return Promise(limits, "no promise: every set holds each class that the model knows", [shortage])
+    return _promise(assessment, limits, claim, certified, shortage if lacking else "")
 
 
 def interval_promise(assessment: Assessment, coverage: float, certified: bool) -> Promise:
@@ -136,7 +151,7 @@ def interval_promise(assessment: Assessment, coverage: float, certified: bool) -
     held = held_out_of(assessment, "intervals")
     alpha = complement(coverage)
     delta = assessment.delta if certified else None
-    limit = score_limit(held.scores, held.groups, alpha, delta) * (1 + ROUNDING)
+    limit = score_limit(held.scores, held.groups, alpha, delta, held.weights) * (1 + ROUNDING)
     shortage = ""
     if math.isinf(limit):
         needs = too_few(assessment, units_needed(alpha, delta))
@@ -162,18 +177,33 @@ def sure_promise(assessment: Assessment, max_error: float) -> Promise:
         raise InputError("this model predicts a number, so no answer is simply right or wrong; ask for intervals")
     held = held_out_of(assessment, "sure answers")
     assert held.deciles is not None and held.confidences is not None
-    delta = assessment.decided_delta
+    delta = assessment.delta
+    errors = held.errors
+    confidences = held.confidences
+    undisturbed = 0.0
+    decision = assessment.decision
+    if decision is not None and decision.candidates > 1:
+        # The held-out rows chose the threshold. So test the likelier class, which owes it nothing, and call a row sure
+        # only where its probability is so high that the threshold gives that class too.
+        assert held.probabilities is not None
+        errors = errors._replace(missed=held.probabilities.argmax(axis=1) != held.labels)
+        confidences = held.probabilities.max(axis=1)
+        undisturbed = max(decision.threshold, 1 - decision.threshold)
     thresholds = sure_thresholds(held.deciles, held.n_units, max_error, delta)
-    wrong = held.predictions != held.labels
-    limit = last_passing(thresholds, held.confidences, wrong, held.groups, max_error, delta)
+    limit = last_passing(
+        thresholds[thresholds > undisturbed] if undisturbed else thresholds, confidences, errors, max_error, delta
+    )
     shortage = ""
     if math.isinf(limit):
-        surest = held.confidences >= thresholds[0]
+        wrong = errors.missed
+        surest = confidences >= thresholds[0]
         needs = too_few(assessment, units_needed(max_error, delta), " with no error, and more for each error")
         shortage = (
             f"no row is sure: {np.sum(wrong & surest)} of the {surest.sum():,} surest held-out rows are wrong, which "
             f"cannot certify an error of {percent(max_error)}; {needs}"
         )
+        if thresholds[0] <= undisturbed:
+            shortage = "no row is sure: the model's threshold overrules even its surest answers"
     claim = f"among {new_rows(assessment)}, at most {percent(max_error)} of the sure answers are wrong"
     return _promise(assessment, limit, claim, True, shortage)
 
@@ -186,24 +216,24 @@ class Rate(NamedTuple):
     least: float
 
 
-def _rate(assessment: Assessment, name: str, code: int, counted: Array) -> Rate:
+def _rate(assessment: Assessment, name: str, code: int) -> Rate:
     held = held_out_of(assessment, "rates")
-    wrong = held.predictions != held.labels
-    weights = counted if held.groups is None else counted / np.bincount(held.groups)[held.groups]
-    value = float(np.average(~wrong, weights=weights)) if counted.any() else math.nan
-    least = 1 - ratio_limit(wrong, counted, held.groups, assessment.decided_delta)
+    share = rate_share(name, code, held.errors, held.labels, held.predictions)
     decision = assessment.decision
-    if decision is not None and (decision.rule, decision.positive) == (name, code) and counted.any():
-        # The rate that chose the threshold has its own limit, which pays for no candidates.
-        least = max(least, decision.target)
-    return Rate(int(counted.sum()), value, least)
+    delta = assessment.decided_delta
+    if decision is not None and decision.rule == name == "recall" and code != decision.positive and held.groups is None:
+        delta = assessment.delta  # only the other class's rows chose the threshold
+    least = 1 - share.upper(delta)
+    if decision is not None and (decision.rule, decision.positive) == (name, code) and share.counted.any():
+        least = decision.target  # what the threshold was chosen to certify; the larger of two limits would not hold
+    return Rate(int(share.counted.sum()), 1 - share.value, least)
 
 
 def recall(assessment: Assessment, code: int) -> Rate:
     """The share of a class's rows that are predicted as that class."""
-    return _rate(assessment, "recall", code, held_out_of(assessment, "rates").labels == code)
+    return _rate(assessment, "recall", code)
 
 
 def precision(assessment: Assessment, code: int) -> Rate:
     """The share of the rows that are predicted as a class which are of it."""
-    return _rate(assessment, "precision", code, held_out_of(assessment, "rates").predictions == code)
+    return _rate(assessment, "precision", code)

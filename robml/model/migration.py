@@ -33,8 +33,15 @@ def from_format_1(name: str, fields: Fields) -> Fields:
     return fields
 
 
+def from_format_2(name: str, fields: Fields) -> Fields:
+    """Format 3 adds fields whose defaults keep the old readings. Any stray cell is now a gap, so none is listed."""
+    if name == "Feature":
+        fields.pop("strays", None)
+    return fields
+
+
 # By the format that each starts from.
-STEPS: dict[int, Callable[[str, Fields], Fields]] = {1: from_format_1}
+STEPS: dict[int, Callable[[str, Fields], Fields]] = {1: from_format_1, 2: from_format_2}
 
 
 def assessment_from(about: dict[str, Any]) -> Assessment:

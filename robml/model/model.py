@@ -38,6 +38,7 @@ from robml.model.pairs import Items, embed_items, find_matches, judge_tuples, ma
 from robml.model.profile import Profile, Seen
 from robml.model.reasons import differences, outputs, reasons
 from robml.numerics import Array
+from robml.numerics.row_info import take
 from robml.predictors.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -185,6 +186,9 @@ class Model:
 
     def _answered(self, table: Any, keys: dict[str, Any]) -> Iterator[Answered]:
         return (Answered.of(self.predictor, self.assessment, chunk.X) for chunk in self._read(table, keys))
+
+    def _seen(self, chunk: Chunk) -> Seen:
+        return Seen.of(chunk.cells, chunk.X, chunk.words, self.encoder)
 
     def _profile_for(self, wanted: str, needs_held_out: bool = True) -> Profile:
         if needs_held_out or self.assessment.unit != "rows":
@@ -341,7 +345,7 @@ class Model:
         if self.assessment.caveat:
             warnings.warn(f"these p-values are estimates, because {self.assessment.caveat}", stacklevel=2)
         chunks = self._read(table, table_keys)
-        return np.concatenate([profile.p_values(Seen.of(chunk), self.encoder) for chunk in chunks])
+        return np.concatenate([profile.p_values(self._seen(chunk)) for chunk in chunks])
 
     def check(self, table: Any, alpha: float = 0.01, **table_keys: Any) -> Check:
         """Test whether a batch is like the held-out rows and, if it has labels, whether it refutes the certificate.
@@ -369,7 +373,9 @@ class Model:
         batch = Reservoir()
         card = Scorecard(self.assessment, self.schema, alpha * (1 - 2 * TEST_SHARE))
         for chunk in chunks:
-            batch.add(Seen.of(chunk), self.schema.read_later_groups(chunk.table))
+            weights = self.schema.read_later_weights(chunk.table)
+            rows = np.arange(len(chunk.X)) if weights is None else np.flatnonzero(weights)
+            batch.add(self._seen(chunk).take(rows), take(self.schema.read_later_groups(chunk.table), rows))
             if chunk.y is not None:
                 answered = Answered.of(self.predictor, self.assessment, chunk.X)
                 card.add(chunk, answered.predictions, answered.probabilities)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from robml.datasets.encoder import Encoder
+from robml.datasets.kinds.base import Words
 from robml.datasets.kinds.category import Category
-from robml.model.applying import Chunk
 from robml.numerics import Array
 from robml.numerics.column_scaling import Blocks
 from robml.numerics.search import Index
@@ -18,7 +18,7 @@ SAMPLE_ROWS = 2000
 SAMPLE_ENTRIES = 300_000
 REFERENCE_ROWS = 5000
 NEIGHBORS = 5
-UNSEEN_SQUARE = 9.0  # what a category that no training row had adds to the squared distance
+UNSEEN_SQUARE = 9.0  # what a category or a text that no training row had adds to the squared distance
 BACKGROUND_ROWS = 32
 MAX_FEATURES = 2000  # that are compared one by one
 N_EDGES = 11
@@ -33,14 +33,15 @@ class Seen(NamedTuple):
 
     cells: Array
     X: Array
+    beyond: Array  # see `Encoder.beyond`
 
     @classmethod
-    def of(cls, chunk: Chunk) -> "Seen":
-        assert chunk.cells is not None
-        return cls(chunk.cells, chunk.X)
+    def of(cls, cells: Array | None, X: Array, words: Words | None, encoder: Encoder) -> "Seen":
+        assert cells is not None
+        return cls(cells, X, encoder.beyond(cells, words))
 
     def take(self, rows: Array) -> "Seen":
-        return Seen(self.cells[rows], self.X[rows])
+        return Seen(*(values[rows] for values in self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,7 @@ class Profile:
     is_category: Array
     distances: Array  # u of the held-out rows, one from each group, rising
     counts: Array  # (features, N_BINS): of those rows
+    sees_all_kinds: bool = False  # whether u counts new words and dates, as well as new categories
 
     @classmethod
     def of(cls, train: Seen, held: Seen, encoder: Encoder, blocks: Blocks | None, predictor: Predictor) -> "Profile":
@@ -82,31 +84,28 @@ class Profile:
             is_category=is_category,
             distances=np.empty(0),
             counts=np.empty(0),
+            sees_all_kinds=True,
         )
         if not len(held.X):
             return profile
-        return replace(
-            profile, distances=np.sort(profile.remoteness(held, encoder)), counts=profile.histograms(held, encoder)
-        )
+        return replace(profile, distances=np.sort(profile.remoteness(held)), counts=profile.histograms(held, encoder))
 
     @cached_property
     def _index(self) -> Index:
         return Index(self.points)
 
-    def remoteness(self, rows: Seen, encoder: Encoder) -> Array:
+    def remoteness(self, rows: Seen) -> Array:
         """u for each row."""
         with np.errstate(over="ignore"):
             standardised = np.clip((rows.X - self.center) / self.scale, -1e6, 1e6)
         squares = self._index.nearest(standardised, NEIGHBORS)[1].mean(axis=1) ** 2
-        for j, block in encoder.blocks.items():
-            if isinstance(block, Category):
-                squares += UNSEEN_SQUARE * block.is_unseen(rows.cells[:, j])
+        squares += UNSEEN_SQUARE * rows.beyond[:, int(self.sees_all_kinds)]
         return np.sqrt(squares).astype(np.float32)  # so that rounding parts no ties
 
-    def p_values(self, rows: Seen, encoder: Encoder) -> Array:
+    def p_values(self, rows: Seen) -> Array:
         """(1 + the held-out rows whose u is at least as large)/(n + 1)."""
         n = len(self.distances)
-        return (1 + n - np.searchsorted(self.distances, self.remoteness(rows, encoder))) / (n + 1)
+        return (1 + n - np.searchsorted(self.distances, self.remoteness(rows))) / (n + 1)
 
     def histograms(self, rows: Seen, encoder: Encoder) -> Array:
         """How many of the rows fall in each bin of each feature."""

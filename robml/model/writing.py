@@ -194,7 +194,6 @@ def write_neighbors(model: Model, options: TableOptions, k: int, path: Path, for
 
 
 CHECKED_ROWS = 200
-EXTRA_COLUMNS = r"set|lower|upper|sure|reason_\d+"
 
 
 class Extras(NamedTuple):
@@ -255,7 +254,7 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
             if (head := model.predictor.head.searched()) is not None:
                 note_recall(model, head, chunk.X, head.k, written)
 
-    write_csv(path, parts(), force, model, EXTRA_COLUMNS)
+    write_csv(path, parts(), force, model, ("set|sure" if classes.size else "lower|upper") + r"|reason_\d+")
     means = {"set": "a set holds {:.2f} classes on average", "interval": "the mean width is {:.4g}"}
     for name, promise in promises.items():
         size = means.get(name, "{:.1%} of these rows are sure").format(totals[name] / written.findings.n_rows)

@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller lists the libraries)
 from threadpoolctl import ThreadpoolController
 
+from robml.errors import InputError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 THREADS_VARIABLE = "ROBML_NUM_THREADS"
@@ -54,15 +56,24 @@ def _set_threads(per_thread: bool, counts: Iterable[int] = itertools.repeat(1)) 
             getattr(library, "clear_controlling_thread", bool)()
 
 
+def stated_threads() -> int:
+    """The threads that the environment asks for; 0 if it does not say."""
+    text = os.environ.get(THREADS_VARIABLE, "").strip() or "0"
+    if not text.isdecimal():
+        raise InputError(f"{THREADS_VARIABLE} must be a whole number, or unset to use all cores; got {text!r}")
+    return int(text)
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the number that it was allowed before."""
     own = _counts(per_thread=True)
+    stated = stated_threads()
     with _Limit.lock:
         if _Limit.users == 0:
             _Limit.before = _counts(per_thread=False)
             allowed = min(_Limit.before + own, default=0) or _cores()
-            _Limit.threads = int(os.environ.get(THREADS_VARIABLE) or (min(allowed, _cores()) if allowed > 1 else 1))
+            _Limit.threads = stated or (min(allowed, _cores()) if allowed > 1 else 1)
             _set_threads(per_thread=False)
         _Limit.users += 1
     _set_threads(per_thread=True)

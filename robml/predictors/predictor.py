@@ -42,6 +42,7 @@ class Predictor:
     embed: Embedding | None = None  # None for a classifier that has no space
     reference: KnnHead | None = None  # the training rows in that space
     spread: Spread | None = None
+    lowest: float = -np.inf  # that a numeric answer may be
 
     def inputs(self, X: Array) -> Array:
         """What the head is given for these encoded rows."""
@@ -53,7 +54,9 @@ class Predictor:
         """Predictions, and for classes their probabilities, by class code. A head that only decides gives 0 and 1."""
         assert self.reference is not None
         predictions, probabilities = self.head.answer(self.inputs(X))
-        if probabilities is None and self.reference.n_classes:
+        if not self.reference.n_classes:
+            return np.maximum(predictions, self.lowest), None
+        if probabilities is None:
             probabilities = (predictions[:, None] == np.arange(self.reference.n_classes)).astype(np.float64)
         return predictions, probabilities
 
@@ -107,10 +110,17 @@ class Predictor:
         else:
             predictions = self.head.predict(points)
             probabilities = None
+        if self.lowest > -np.inf:
+            predictions = np.maximum(predictions, self.lowest)
         precisions = None
         if "precisions" in needs and self.embed and self.reference:
             precisions = precisions_at_r(self.embed(rows.X), rows.y, self.reference.similarity)
         return Answers(predictions, probabilities, precisions)
+
+
+def lowest_answer(y: Array) -> float:
+    """A target that is never negative gets no negative prediction."""
+    return 0.0 if y.min() >= 0 else -np.inf
 
 
 def answer_chunks(n_rows: int, n_classes: int) -> list[slice]:

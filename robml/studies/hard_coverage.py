@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtr
 
 from robml.bounds import holdout_knn, progressive
-from robml.bounds.conformal import TOLERANCE_COVERAGE, ratio_limit
+from robml.bounds.conformal import TOLERANCE_COVERAGE, Share
 from robml.bounds.tails import clopper_pearson
 from robml.certificate.from_tuples import holdout_tuples
 from robml.certificate.quantities import BoundSettings
@@ -24,7 +24,9 @@ from robml.fitting.deciding import with_threshold
 from robml.learners.core.offer import Offer
 from robml.learners.online import OnlineMetric
 from robml.model.assessment import Assessment, Decision, HeldOut
+from robml.model.checking import refutes
 from robml.model.guarantees import interval_promise, precision, recall, set_promise, sure_promise
+from robml.notices import Code, Notice, Notices
 from robml.numerics import Array
 
 ALPHA = 0.1
@@ -87,7 +89,7 @@ def sure_answers(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
     held: dict[str, Any] = {"predictions": wrong.astype(np.int64), "confidences": confidences, "deciles": deciles}
     limit = sure_promise(_assessment(delta, scores=-confidences, **held), ALPHA).limit
     yield Stated("sure_answers", ALPHA, risk * math.isfinite(limit))
-    any_passes = any(ratio_limit(wrong, confidences >= threshold, None, delta) <= ALPHA for threshold in deciles)
+    any_passes = any(Share(wrong, confidences >= threshold).upper(delta) <= ALPHA for threshold in deciles)
     yield Stated("too_tight_sure_answers", ALPHA, risk * any_passes)
 
 
@@ -116,6 +118,8 @@ def thresholds(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
     decided = replace(held, predictions=decision(held.predictions, probabilities))
     least = precision(Assessment(delta=delta, held_out=decided, decision=decision), 1).least
     yield Stated("precision_at_recall", 1 - least, falsely_flagged(decision.threshold))
+    least = recall(Assessment(delta=delta, held_out=decided, decision=decision), 0).least
+    yield Stated("false_alarms_at_recall", 1 - least, float(ndtr(-logit(decision.threshold))))
     decision = with_threshold(Decision(positive=1, rule="precision", target=0.4), held, inner, delta)
     yield Stated("precision", 0.6, falsely_flagged(decision.threshold))
     order = np.argsort(-chances)
@@ -137,8 +141,8 @@ def unequal_groups(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
     # Each group errs, as a whole, with a chance of 0.3 if it is large, and else 0.2.
     wrong = (rng.random(100) < np.where(is_large, 0.3, 0.2))[groups]
     everything = np.ones(len(groups), dtype=bool)
-    yield Stated("unequal_groups", ratio_limit(wrong, everything, groups, delta), 0.21)
-    yield Stated("too_tight_unequal_groups", ratio_limit(wrong, everything, None, delta), 0.21)
+    yield Stated("unequal_groups", Share(wrong, everything, groups).upper(delta), 0.21)
+    yield Stated("too_tight_unequal_groups", Share(wrong, everything).upper(delta), 0.21)
 
 
 def popular_items(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
@@ -147,7 +151,7 @@ def popular_items(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
     items = np.vstack([30 + np.arange(200).reshape(100, 2), popular])
     wrong = np.append(np.zeros(100, dtype=bool), (rng.random(30) < 0.3)[popular].any(axis=1))
     truth = 0.75 * (1 - 0.7**2)
-    yield Stated("holdout_tuples", holdout_tuples(items, wrong, None, delta).value, truth)
+    yield Stated("holdout_tuples", holdout_tuples(items, wrong, None, delta, items).value, truth)
     used: set[int] = set()
     disjoint = []
     for place in rng.permutation(len(items)):
@@ -171,4 +175,71 @@ def online(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
     yield Stated("online", progressive(learner.n_pairs_, learner.mistakes_, delta=delta).value, 0.5)
 
 
-CASES = (sets, intervals, sure_answers, thresholds, unequal_groups, popular_items, winner, online)
+def unseen_classes(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
+    """15% of the rows have a class of their own, which no set can hold. The others' scores are uniform."""
+    labels = (rng.random(100) < 0.15).astype(np.int64)
+    plain = _assessment(delta, labels=labels, scores=np.where(labels, 1.0, rng.random(100)))
+    knowing = replace(plain, notices=Notices([Notice(Code.ABSENT_CLASS, {"items": ["rare"]})]))
+    for name, assessment in (("sets_with_new_classes", knowing), ("too_tight_sets_with_new_classes", plain)):
+        limit = set_promise(assessment, 1 - ALPHA, False, True).limit[0]
+        yield Stated(name, ALPHA, 1 - 0.85 * min(limit, 1) if math.isfinite(limit) else 0.0)
+
+
+def recall_in_groups(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
+    """8% of the groups are ten hard positives; each other has one easy positive in ten rows."""
+    groups = np.repeat(np.arange(200), 10)
+    is_hard = (rng.random(200) < 0.08)[groups]
+    labels = (is_hard | (np.arange(2000) % 10 == 0)).astype(np.int64)
+    chances = np.where(is_hard | (labels == 0), 0.0, 0.5) + 0.5 * rng.random(200)[groups]
+    probabilities = np.column_stack([1 - chances, chances])
+    held = HeldOut(labels=labels, predictions=labels, scores=chances, probabilities=probabilities, groups=groups)
+    decision = with_threshold(Decision(positive=1, rule="recall", target=0.8), held, (probabilities, labels), delta)
+    held = replace(held, predictions=decision(labels, probabilities))
+    least = recall(Assessment(delta=delta, held_out=held, decision=decision), 1).least
+    hard, easy = np.clip([2 * decision.threshold, 2 * decision.threshold - 1], 0, 1)
+    yield Stated("recall_in_groups", 1 - least, 0.08 * hard + 0.92 * easy)
+    # The same limit, read as one on a random positive row.
+    yield Stated("too_tight_recall_in_groups", 1 - least, (0.8 * hard + 0.92 * easy) / 1.72)
+
+
+def large_entities(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
+    """One entity in 200 has ten records whose 45 pairs err half the time. The others have one easy pair."""
+    is_large = rng.random(1000) < 0.005
+    among_ten = np.column_stack(np.triu_indices(10, 1))
+    items = np.vstack([10 * entity + among_ten[: 45 if large else 1] for entity, large in enumerate(is_large)])
+    entities = items[:, 0] // 10
+    wrong = is_large[entities] & (rng.random(len(items)) < 0.5)
+    is_held = (rng.random(1000) < 0.2)[entities]
+    truth = 0.005 * 45 / 2 / (0.005 * 45 + 0.995)
+    for name, coloured in (("large_entities", items), ("too_tight_large_entities", items[is_held])):
+        yield Stated(name, holdout_tuples(items[is_held], wrong[is_held], None, delta, coloured).value, truth)
+
+
+def alike_groups(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
+    """50 groups of 20 rows, each of which errs with a chance of 0.1, where betting gains the most."""
+    errors = Share(rng.random(1000) < 0.1, np.ones(1000, dtype=bool), np.arange(1000) // 20)
+    yield Stated("alike_groups", errors.upper(delta), 0.1)
+
+
+def light_rows(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
+    """Three rows in ten are junk of almost no weight, with no error at all; the others' errors are uniform."""
+    is_junk = rng.random(200) < 0.3
+    scores = np.where(is_junk, 0.0, rng.random(200))
+    for name, weights in (("weighted_intervals", np.where(is_junk, 1e-6, 1.0)), ("too_tight_weighted_intervals", None)):
+        limit = interval_promise(_assessment(delta, "regression", scores=scores, weights=weights), 0.8, True).limit
+        yield Stated(name, 0.2, 1 - min(limit, 1))
+
+
+def false_alarms(rng: np.random.Generator, delta: float) -> Iterator[Stated]:
+    """A long batch errs as the held-out rows do. Their certificate may fail four times as often as an alarm may."""
+    held = _assessment(delta, scores=np.zeros(200), predictions=(rng.random(200) < 0.1).astype(np.int64)).held_out
+    assert held is not None
+    batch = Share(rng.random(100_000) < 0.1, np.ones(100_000, dtype=bool))
+    yield Stated("check", 0.5, float(refutes(batch, held.errors, held.errors.upper(4 * delta), delta, 1)))
+    yield Stated("too_tight_check", 0.5, float(batch.lower(delta) > held.errors.upper(4 * delta)))
+
+
+CASES = (
+    *(sets, intervals, sure_answers, thresholds, unequal_groups, popular_items, winner, online),
+    *(unseen_classes, recall_in_groups, large_entities, alike_groups, light_rows, false_alarms),
+)

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import beta, binom
 
 from robml.bounds import holdout_group
-from robml.bounds.conformal import complement, last_passing, rank, ratio_limit, score_limit, units_needed
+from robml.bounds.conformal import Share, betting_limit, complement, last_passing, rank, score_limit, units_needed
 from robml.bounds.holdout import coloured_limit
 from robml.certificate.from_tuples import n_colours
 from robml.model.checking import rank_test
@@ -45,24 +45,28 @@ def test_a_worked_interval():
 
 def test_worked_rates():
     def limit(errors, rows):
-        return ratio_limit(np.arange(100) < errors, np.arange(100) < rows, None, 0.05)
+        return Share(np.arange(100) < errors, np.arange(100) < rows).upper(0.05)
 
     assert [1 - limit(2, 20), limit(3, 80), 1 - limit(3, 21)] == pytest.approx([0.717381, 0.094075, 0.670789], abs=1e-6)
     assert limit(0, 0) == 1
 
 
-def test_a_ratio_in_groups():
-    place = np.tile(np.arange(50), 100)
-    groups = np.repeat(np.arange(100), 50)
-    assert ratio_limit(place < 1, place < 40, groups, 0.05) == pytest.approx(0.109715, abs=1e-6)
-    assert ratio_limit(place < 5, place < 50, groups, 0.05) == pytest.approx(holdout_group(100, 0.1).value)
+def test_groups_that_are_alike_give_a_tighter_limit_than_their_mean_alone():
+    errors = Share(np.random.default_rng(0).random(1000) < 0.1, np.ones(1000, dtype=bool), np.arange(1000) // 20)
+    assert errors.value < errors.upper(0.05) < errors.value + 0.07 < holdout_group(50, errors.value).value
+
+
+def test_the_betting_limit_is_where_the_wealth_reaches_one_over_delta():
+    # With no errors and the largest stakes, the wealth is (1 + 0.9·r/(1 − r))ⁿ.
+    r = betting_limit(np.zeros(15), np.ones(15), 0.05)
+    assert (1 + 0.9 * r / (1 - r)) ** 15 == pytest.approx(20)
 
 
 def test_testing_stops_at_the_first_failure():
     values = -np.arange(2000.0)
     wrong = np.isin(np.arange(2000), [0, 60, 61, 80, 81, 82, 83, 84])
     assert binom.cdf(8, 2000, 0.1) < 0.05 < binom.cdf(8, 100, 0.1)
-    assert last_passing(np.array([-59, -79, -99, -1999]), values, wrong, None, 0.1, 0.05) == -79
+    assert last_passing(np.array([-59, -79, -99, -1999]), values, Share(wrong, wrong), 0.1, 0.05) == -79
 
 
 def test_colouring():

@@ -32,6 +32,7 @@ VARIANTS = [
     robml.SparseMetric(refine=True),
 ]
 NOT_LINEAR = [
+    robml.DefaultMetric(),
     robml.EvidenceMetric(),
     robml.PairMetric(kernel="laplace"),
     robml.PairMetric(kernel="rbf"),

@@ -103,13 +103,6 @@ def test_groups_that_are_spelt_differently_in_a_test_file_are_still_shared(tmp_p
         robml.fit(tmp_path / "a.csv", "diagnosis", "identity", group="patient_id", test=tmp_path / "b.csv")
 
 
-def test_prices_on_a_long_table_are_no_classes():
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame({"area": rng.random(17_000), "price": 100 * rng.lognormal(7.5, 0.5, 17_000).astype(int)})
-    with pytest.raises(robml.InputError, match="regression"):
-        robml.fit(table)
-
-
 def test_rows_that_are_equal_only_in_the_learnt_space_are_no_copies(tmp_path):
     for name, seed in (("a.csv", 0), ("b.csv", 1)):
         y = np.arange(100) % 2
@@ -119,3 +112,9 @@ def test_rows_that_are_equal_only_in_the_learnt_space_are_no_copies(tmp_path):
     for name, is_seen in (("a.csv", True), ("b.csv", False)):
         output = invoke("predict", tmp_path / "model.robml", tmp_path / name, "--out", tmp_path / "p.csv").output
         assert ("equal training rows" in output) == is_seen
+
+
+def test_prices_on_a_long_table_are_no_classes():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"area": rng.random(17_000), "price": 100 * rng.lognormal(7.5, 0.5, 17_000).astype(int)})
+    assert robml.read_table(table).schema.label.levels is None

@@ -6,6 +6,8 @@ import pytest
 from support import invoke, trees
 
 import robml
+from robml.bounds.holdout import coloured_limit
+from robml.certificate.from_tuples import n_colours
 from robml.evaluation.splitters import split_by_item
 
 ITEMS = trees(300)
@@ -46,7 +48,9 @@ def judged(tmp_path, kind):
 def test_pairs_are_learnt_certified_and_judged(fit, tmp_path, method, header):
     output = fit(PAIRS, "--method", method, header=header).output
     row = robml.load(tmp_path / "m.robml").certificate.iloc[0]
-    assert row["empirical"] < row["value"] < 0.5
+    # Each item is in some twenty pairs, so the few hundred held-out pairs count as about ten.
+    assert row["value"] == pytest.approx(coloured_limit(row["empirical"], 315, n_colours(DRAWN[:, :2]), 0.05), abs=0.02)
+    assert row["empirical"] < 0.2
     assert "none share an item" in output
     rows = judged(tmp_path, "--pairs")
     assert np.array_equal(rows.iloc[:, :2], IDS[:, :2])

@@ -208,8 +208,12 @@ def test_tabs_beside_labels_with_spaces(read):
 
 
 def test_mixed_codes_are_text(read):
-    table = read(with_column([f"NW/{i}" if i % 5 == 0 else str(3100 + i % 17) for i in range(24)]).to_csv(index=False))
-    assert "mixes numbers and codes" in " ".join(table.notes)
+    table = read(
+        with_column([f"{chr(65 + i)}W/{i}" if i % 5 == 0 else str(3100 + i % 17) for i in range(24)]).to_csv(
+            index=False
+        )
+    )
+    assert "mixes numbers with many other cells" in " ".join(table.notes)
 
 
 def test_a_declared_value_is_not_missing(read):
@@ -251,8 +255,8 @@ def test_warnings_of_one_kind_are_one_line(read):
     ("content", "message"),
     [
         (CSV.replace("elm", "#REF!", 1), "line 3 has '#REF!'"),
-        (lines(HEAD, "#SPILL!,1,2,oak", *BODY), "line 2 has '#SPILL!'"),
-        (lines(HEAD, *BODY, "########,1,2,oak"), "line 26 has '########'"),
+        (lines(HEAD, "1,1,2,#SPILL!", *BODY), "line 2 has '#SPILL!'"),
+        (lines(HEAD, *BODY, "1,1,2,########"), "line 26 has '########'"),
         (sheet([[*row[:3], "=A1"] for row in ROWS[1:]]), "formula with no stored value"),
         (ARFF + lines(BODY[0].replace("oak", "oka")), "does not declare; did you mean 'oak'"),
         (saved(np.save, arr=np.array([{}], dtype=object)), "pickle"),

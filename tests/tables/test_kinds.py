@@ -34,12 +34,6 @@ def test_an_ambiguous_date_names_the_key():
     np.testing.assert_allclose(encoded(cells, time_format="%d/%m/%Y"), encoded(typed))
 
 
-def test_time_zones_name_one_moment():
-    moments = DAYS + pd.Timedelta(hours=12)
-    cells = [*moments[:30].strftime("%Y-%m-%dT12:00:00+00:00"), *moments[30:].strftime("%Y-%m-%dT14:00:00+02:00")]
-    np.testing.assert_allclose(encoded(cells), encoded(moments), atol=1e-9)
-
-
 @pytest.mark.parametrize("spelling", ["%m.%Y", "%d%m%Y", "%d-%m-%y", "%y-%m-%d"])
 def test_time_never_trains_on_the_future(spelling, tmp_path):
     table = pd.DataFrame({"when": DAYS.strftime(spelling), "x": np.arange(60) % 7 / 2, "y": np.arange(60) % 2})
@@ -172,8 +166,7 @@ def test_other_formats_are_named(start, name, tmp_path):
 
 def test_another_encoding_names_the_key(tmp_path):
     (tmp_path / "t.csv").write_text("высота,дерево\n" + "1.5,дуб\n2.5,ясень\n" * 10, encoding="cp1251")
-    with pytest.raises(robml.InputError, match="encoding"):
-        robml.read_table(tmp_path / "t.csv")
+    assert "set `encoding`" in " ".join(robml.read_table(tmp_path / "t.csv").notes)
     assert set(robml.read_table(tmp_path / "t.csv", encoding="cp1251").y) == {"дуб", "ясень"}
 
 

@@ -100,12 +100,6 @@ def test_a_partitioned_folder_and_a_stream(tmp_path):
         assert sorted(robml.read_table(tmp_path / name, label="y").X["a"]) == sorted(TABLE["a"])
 
 
-def test_every_stray_word_is_named_at_once(written):
-    cells = ["felled", "too tall", *map(str, X[2:, 0])]
-    with pytest.raises(robml.InputError, match=r"felled.*too tall"):
-        robml.read_table(written(TABLE.assign(a=cells).to_csv(index=False)))
-
-
 def test_rs_row_names_are_no_feature(written):
     assert list(robml.read_table(written(TABLE[["a", "y"]].sample(frac=1, random_state=0).to_csv())).X) == ["a"]
 
@@ -122,3 +116,9 @@ def test_a_label_with_a_full_stop_is_matched(tmp_path):
     output = invoke("predict", tmp_path / "model.robml", tmp_path / "new.csv", "--out", tmp_path / "p.csv").output
     assert "'oak.' with 'oak'" in output
     assert "labelled rows: 0;" in output
+
+
+def test_every_stray_word_is_named_at_once(written):
+    cells = ["felled", "too tall", *map(str, X[2:, 0])]
+    with pytest.warns(UserWarning, match=r"2 in 'a'.*felled.*too tall"):
+        robml.read_table(written(TABLE.assign(a=cells).to_csv(index=False)))

@@ -1,14 +1,14 @@
 """What a kind of column is given, and what it does."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from robml.errors import InputError
+from robml.errors import InputError, brief, listed
 from robml.formats.cells import SPREADSHEET_ERROR, Vocabulary
 from robml.formats.grid import missing_cells
 from robml.formats.options import TableOptions
@@ -32,9 +32,13 @@ class Feature:
     literal: bool = False  # the format told text from a missing cell, so NA can be a level
     optional: bool = False  # a later table may lack it, as format 1 left such a column out
     python_type: str = ""  # of a label that was no number, in the words of pandas' `infer_dtype`
+    # Where a column gives several features:
+    source: str = ""  # that column, if this feature has another name
+    slot: int = 0  # which of them this is
     # Of a number:
     decimal: str = "."
-    unit: str = ""  # that the whole column shares
+    unit: str = ""  # what most cells have beside their one number
+    patterns: Sequence[str] = ()  # that the cells have, the commonest first; empty if they are plain numbers
     vector: str = ""  # the column of vectors of which it is a component
     delimiter: str = ""  # of the first table, if that proved its decimal mark
     largest: float | None = None  # magnitude
@@ -43,7 +47,10 @@ class Feature:
     # Of a date:
     order: str = ""  # of day, month and year, such as "dmy", if the first table showed one
     time_format: str | None = None
-    strays: list[str] = field(default_factory=list)  # words among the dates, which are read as missing
+    first_year: int | None = None  # of the hundred that two digits stand for
+    as_written: bool = False  # whether it is the clock as written; formats 1 and 2 took the instant in UTC
+    # Of a duration:
+    minutes_first: bool = False  # whether 12:30 is minutes and seconds
     # Of text:
     n_outputs: int = 0
     is_hashed: bool = False  # and not cut by SVD, so that no n-gram is lost
@@ -51,7 +58,12 @@ class Feature:
     @property
     def column(self) -> str:
         """The name of the table's own column."""
-        return self.vector or self.name
+        return self.vector or self.heading
+
+    @property
+    def heading(self) -> str:
+        """The name under which a table has its cells."""
+        return self.source or self.name
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -68,6 +80,23 @@ class Cells(NamedTuple):
     values: Array  # as read; for a kind that `reads_words`, the strings
     y: Array | None = None  # class codes, or a numeric target
     info: RowInfo = NO_INFO
+
+
+class Strays(NamedTuple):
+    """The cells of one column that are unlike the rest, and are read as missing."""
+
+    rows: Array
+    place: str  # of the first
+    cells: list[str]
+
+    def item(self, column: str) -> list[Any]:
+        """As an item of a notice."""
+        return [column, len(self.rows), self.place, listed(map(brief, self.cells), 3)]
+
+
+def are_few(n_strays: int, n_cells: int) -> bool:
+    """Whether so many odd cells are strays. With more, the column is of another kind."""
+    return n_strays <= max(1, n_cells / 10)
 
 
 def blank_cells(options: TableOptions, literal: bool) -> frozenset[str]:
@@ -87,6 +116,7 @@ class Column:
     literal: bool = False
     notices: Notices = field(default_factory=Notices)
     words: Words = field(default_factory=dict)
+    strays: dict[str, Strays] | None = None  # gains them, by column; with None, a stray cell is refused
     is_stated: bool = False  # the user named its kind
     is_later: bool = False  # it is read by another table's schema
     of_items: bool = False  # its rows are the items of tuples
@@ -104,24 +134,22 @@ class Column:
 
     @cached_property
     def text(self) -> Text:
-        """The cells. A spreadsheet's error among them is refused."""
         if self.position in self.table.unreadable:
             raise InputError(f"column {self.name!r} {self.table.unreadable[self.position]}; list it under `drop`")
-        text = self.table.text(self.position)
+        return self.table.text(self.position)
+
+    @cached_property
+    def errors(self) -> set[str]:
+        """The cells that are a spreadsheet's errors, such as #NAME?."""
+        marked = (cell for cell in self.text.levels if cell.startswith(("#", "Err:")))
         excused = missing_cells(self.options).union(self.options.not_missing)
-        for level in text.levels:
-            if level.startswith(("#", "Err:")) and SPREADSHEET_ERROR.fullmatch(level) and level not in excused:
-                raise InputError(
-                    f"in column {self.name!r}, {self.table.place(text.first_row(level))} has "
-                    f"{level!r}, a spreadsheet's error; correct it, or list it under `missing`"
-                )
-        return text
+        return set(filter(SPREADSHEET_ERROR.fullmatch, marked)) - excused
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        """How often each cell occurs, without the missing ones."""
+        """How often each cell occurs, without the missing ones and a spreadsheet's errors."""
         counts = zip(self.text.levels, self.text.counts().tolist(), strict=True)
-        return {cell: count for cell, count in counts if cell not in self.blanks}
+        return {cell: count for cell, count in counts if cell not in self.blanks and cell not in self.errors}
 
     @property
     def is_distinct(self) -> bool:
@@ -136,10 +164,28 @@ class Column:
         """The line or row on which a cell first stands."""
         return self.table.place(self.text.first_row(cell))
 
-    def mapped(self, value_of: Callable[[str], float]) -> Array:
-        """The value of each row's cell, or NaN where it is missing."""
-        values = [np.nan if cell in self.blanks else value_of(cell) for cell in self.text.levels]
+    def mapped(self, value_of: Callable[[str], float | None]) -> Array:
+        """The value of each row's cell. It is NaN for a missing cell, and for a stray one, whose value is None."""
+        values = [
+            np.nan if cell in self.blanks else None if cell in self.errors else value_of(cell)
+            for cell in self.text.levels
+        ]
+        if None in values:
+            self.note_strays(np.flatnonzero(np.array([value is None for value in values])[self.text.codes]))
         return np.array(values, dtype=np.float64)[self.text.codes]
+
+    def note_strays(self, rows: Array) -> None:
+        """Record the stray cells of these rows; or refuse them, in a column that may have no gaps."""
+        found = Strays(rows, self.table.place(rows[0]), self.text.take(rows).levels[:4])
+        if self.strays is None:
+            kind = "a spreadsheet's error" if found.cells[0] in self.errors else "which is unlike the other cells"
+            raise InputError(
+                f"in column {self.name!r}, {found.place} has {brief(found.cells[0])}, {kind}; "
+                "correct it, or list it under `missing`"
+            )
+        if self.name in self.strays:
+            found = self.strays[self.name]._replace(rows=np.union1d(self.strays[self.name].rows, rows))
+        self.strays[self.name] = found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +204,11 @@ class Kind:
     def infer(cls, column: Column) -> Feature | None:
         """How to read a column of text, or None if it is not of this kind."""
         raise NotImplementedError
+
+    @classmethod
+    def expand(cls, feature: Feature, column: Column) -> list[Feature]:
+        """The features that the column gives, if its cells hold more than one thing."""
+        return [feature]
 
     @classmethod
     def read(cls, feature: Feature, column: Column) -> Array:
@@ -193,6 +244,10 @@ class Kind:
     def parts(self, feature: Feature) -> list[tuple[str, int]]:
         """The role and the width of each run of outputs that is scaled together; see `Blocks`."""
         return [("indicator", len(self.names(feature)))]
+
+    def beyond(self, values: Array) -> Array | None:
+        """How far each value lies from the training rows in a way that its outputs hide; about 1 for something new."""
+        return None
 
     def count_unlike(self, values: Array) -> int:
         """How many of the values are unlike all training rows, in the way that `unlike` says."""

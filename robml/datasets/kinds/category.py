@@ -10,6 +10,7 @@ from robml.errors import listed
 from robml.evaluation.splitters import covering_folds
 from robml.formats.cells import TRUTH
 from robml.numerics import Array
+from robml.numerics.row_info import RowInfo
 
 UNSEEN = -1.0  # the code of a category that the first table lacked
 MAX_LEVELS = 100  # that get an output of their own
@@ -61,7 +62,7 @@ class Category(Kind):
             return block
         places = block._places(values)
         frequencies = np.log1p(np.append(counts, 0))
-        means = _shrunk_means(places, _targets(sample.y, len(values)), len(seen) + 1)
+        means = _shrunk_means(places, _targets(sample.y, len(values)), len(seen) + 1, sample.info)
         return replace(block, statistics=np.column_stack([frequencies, means]))
 
     @classmethod
@@ -117,15 +118,18 @@ class Category(Kind):
         # A new row is not counted among its level's rows, so a training row is not either.
         outputs[:, first] = np.log(np.maximum(np.rint(np.expm1(outputs[:, first])), 1))
         for others, rows in covering_folds(len(places), sample.info, N_FOLDS):
-            outputs[rows, first + 1 :] = _shrunk_means(places[others], targets[others], len(self.statistics))[
-                places[rows]
-            ]
+            outputs[rows, first + 1 :] = _shrunk_means(
+                places[others], targets[others], len(self.statistics), sample.info.take(others)
+            )[places[rows]]
         return outputs
 
     def is_unseen(self, values: Array) -> Array:
         """Which values are categories that no training row had."""
         is_known = values >= 0 if self.seen is None else np.isin(values, self.seen)
         return ~is_known & ~np.isnan(values)
+
+    def beyond(self, values: Array) -> Array:
+        return self.is_unseen(values).astype(np.float64)
 
     def count_unlike(self, values: Array) -> int:
         return int(self.is_unseen(values).sum())
@@ -142,19 +146,21 @@ def _targets(y: Array | None, n_rows: int) -> Array:
     return (y[:, None] == classes).astype(np.float64)
 
 
-def _shrunk_means(places: Array, targets: Array, n_levels: int) -> Array:
+def _shrunk_means(places: Array, targets: Array, n_levels: int, info: RowInfo) -> Array:
     """Each level's mean of each target, less the overall mean, shrunk as in a model of random effects.
 
     A level of n rows keeps n/(n + σ²/τ²) of it, for the variances σ² within levels and τ² between them.
     """
     means = np.zeros((n_levels, targets.shape[1]))
-    counts = np.bincount(places, minlength=n_levels)
+    weights = info.with_unit_weights().weights if len(places) else None
+    weights = np.ones(len(places)) if weights is None else weights
+    counts = np.bincount(places, weights, n_levels)
     n_seen = np.count_nonzero(counts)
     for j, target in enumerate(targets.T if 1 < n_seen < len(places) else []):
-        centred = target - target.mean()
-        sums = np.bincount(places, centred, n_levels)
-        explained = np.sum(sums**2 / np.maximum(counts, 1))
-        within = max(centred @ centred - explained, 0.0) / (len(places) - n_seen)
+        centred = target - np.average(target, weights=weights)
+        sums = np.bincount(places, weights * centred, n_levels)
+        explained = np.sum(sums**2 / np.maximum(counts, 1e-300))
+        within = max(weights @ centred**2 - explained, 0.0) / (len(places) - n_seen)
         between = (explained - (n_seen - 1) * within) / (len(places) - counts @ counts / len(places))
         ratio = within / between if between > 0 else np.inf
         means[:, j] = sums / (counts + np.clip(ratio, 1, 100))

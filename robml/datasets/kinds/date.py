@@ -3,20 +3,33 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from typing import ClassVar
 
 import numpy as np
 
-from robml.datasets.calendar import ORDERS, SECONDS_A_DAY, needs_order, order_of, seconds_of_date, seconds_of_duration
-from robml.datasets.kinds.base import Cells, Column, Feature, Kind
-from robml.errors import InputError, brief, listed
+from robml.datasets.calendar import (
+    ORDERS,
+    SECONDS_A_DAY,
+    DateStyle,
+    century_for,
+    clock_seconds,
+    has_minutes_first,
+    has_short_year,
+    instant_seconds,
+    moment_of,
+    needs_order,
+    order_of,
+    seconds_of_duration,
+)
+from robml.datasets.kinds.base import Cells, Column, Feature, Kind, are_few
+from robml.errors import InputError, brief
 from robml.formats.cells import MISSING_AMONG_NUMBERS, is_number
 from robml.notices import Code
 from robml.numerics import Array
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
-MAX_STRAYS = 5
 SNIFFED_CELLS = 20
 
 
@@ -38,42 +51,50 @@ class Date(Kind):
         orders = [order_of(time_format)] if time_format and order_of(time_format) else list(ORDERS)
         some = list(itertools.islice(column.counts, SNIFFED_CELLS))
         # A number is a date only if the user says so.
-        dates = [
-            cell
-            for cell in some
-            if any(seconds_of_date(cell, order, time_format) is not None for order in orders) and not is_number(cell)
-        ]
+        dates = [cell for cell in some if _is_date(cell, orders, time_format) and not is_number(cell)]
         if not column.is_stated and 2 * len(dates) <= len(some):
             return None
         if column.is_stated and not time_format and all(re.fullmatch(r"[12]\d{7}", cell) for cell in some):
             time_format = "%Y%m%d"
-        order, unread = _order(column, orders, time_format)
-        strays = [cell for cell in unread if cell not in MISSING_AMONG_NUMBERS]
-        is_few = len(strays) <= MAX_STRAYS and 4 * len(strays) < len(column.counts)
-        if strays and (column.is_stated or (is_few and any(map(needs_order, strays)))):
-            raise _not_a_date(column, strays[0])
-        if strays and not is_few:
+        order, moments = _order(column, orders, time_format)
+        strays = [cell for cell in column.counts if cell not in moments and cell not in MISSING_AMONG_NUMBERS]
+        # A few words, such as `never`, may be common.
+        is_few = len(strays) <= min(5, len(moments) / 3) and not any(map(needs_order, strays))
+        if not (is_few or are_few(sum(map(column.counts.__getitem__, strays)), sum(column.counts.values()))):
+            if column.is_stated or _is_date(strays[0], orders, time_format):
+                raise _not_a_date(column, strays[0])
             return None
-        if strays:
-            column.notices.add_item(Code.STRAY_DATES, [column.name, listed(map(brief, strays))])
         return column.feature(
-            kind="date", order=order, time_format=time_format, strays=strays, optional=column.is_distinct
+            kind="date",
+            order=order,
+            time_format=time_format,
+            first_year=_first_year(column, moments, DateStyle(order, time_format)),
+            as_written=True,
+            slot=int(len({moment.utcoffset() or None for moment in moments.values()}) > 1),
+            optional=column.is_distinct,
         )
+
+    @classmethod
+    def expand(cls, feature: Feature, column: Column) -> list[Feature]:
+        """The clock as written; and if `infer` found several zones, the instant too, in slot 1."""
+        if not feature.slot:
+            return [feature]
+        return [replace(feature, slot=0), replace(feature, name=f"{feature.name} in UTC", source=feature.name)]
 
     @classmethod
     def read(cls, feature: Feature, column: Column) -> Array:
         stated = column.options.time_format if column.is_later else None
         time_format = stated or feature.time_format
         order = order_of(stated or "") or feature.order
+        to_seconds = clock_seconds if feature.as_written and not feature.slot else instant_seconds
 
-        def seconds(cell: str) -> float:
+        def seconds(cell: str) -> float | None:
             orders = [order] if order or not needs_order(cell) else ORDERS
-            readings = {seconds_of_date(cell, order, time_format) for order in orders} - {None}
+            styles = (DateStyle(each, time_format, feature.first_year, feature.as_written) for each in orders)
+            readings = {to_seconds(moment) for style in styles if (moment := moment_of(cell, style))}
             if len(readings) > 1:
                 raise _ambiguous(column, cell)
-            if not readings and cell not in feature.strays and cell not in MISSING_AMONG_NUMBERS:
-                raise _not_a_date(column, cell)
-            return next(iter(readings), math.nan)  # type: ignore[return-value]
+            return next(iter(readings), math.nan if cell in MISSING_AMONG_NUMBERS else None)
 
         return column.mapped(seconds)
 
@@ -85,7 +106,9 @@ class Date(Kind):
         cycles = [
             name
             for name, period in PERIODS.items()
-            if np.ptp(days) >= 0.95 * period and np.abs(np.exp(2j * np.pi * days / period).mean()) < 0.99
+            if not feature.slot
+            and np.ptp(days) >= 0.95 * period
+            and np.abs(np.exp(2j * np.pi * days / period).mean()) < 0.99
         ]
         return cls(
             low=float(days.min()),
@@ -118,6 +141,11 @@ class Date(Kind):
             outputs += on_circle(days, PERIODS[cycle])
         return np.column_stack(outputs + [gaps] * self.marks_missing)
 
+    def beyond(self, values: Array) -> Array:
+        """The distance from the training range, in lengths of that range."""
+        days = np.nan_to_num(values / SECONDS_A_DAY, nan=self.fill)
+        return np.abs(days - np.clip(days, self.low, self.high)) / max(self.high - self.low, 1.0)
+
     def count_unlike(self, values: Array) -> int:
         days = values / SECONDS_A_DAY
         return int(np.sum((days < self.low) | (days > self.high)))
@@ -129,32 +157,46 @@ def on_circle(values: Array, period: float) -> list[Array]:
     return [np.nan_to_num(np.sin(angles)), np.nan_to_num(np.cos(angles))]
 
 
-def _order(column: Column, orders: list[str], time_format: str | None) -> tuple[str, list[str]]:
-    """The one order of day, month and year that reads the most cells, and the cells that it does not read."""
-    cells = list(column.counts)
-    unordered = [cell for cell in cells if needs_order(cell)]
-    if not unordered:
-        return "", [cell for cell in cells if seconds_of_date(cell, "", time_format) is None]
-    readings = {
-        order: np.array([seconds_of_date(cell, order, time_format) for cell in cells], float) for order in orders
-    }
-    fewest = min(np.isnan(seconds).sum() for seconds in readings.values())
-    readings = {order: seconds for order, seconds in readings.items() if np.isnan(seconds).sum() == fewest}
-    if len(readings) > 1 and "ymd" in readings and fewest < len(cells):
+def _is_date(cell: str, orders: list[str], time_format: str | None) -> bool:
+    return any(moment_of(cell, DateStyle(order, time_format)) for order in orders)
+
+
+def _order(column: Column, orders: list[str], time_format: str | None) -> tuple[str, dict[str, datetime]]:
+    """The one order of day, month and year that reads the most cells, and the cells that it reads."""
+    unordered = next(filter(needs_order, column.counts), None)
+    readings = {}
+    for order in orders if unordered else [""]:
+        style = DateStyle(order, time_format)
+        readings[order] = {cell: moment for cell in column.counts if (moment := moment_of(cell, style))}
+    most = max(map(len, readings.values()))
+    readings = {order: moments for order, moments in readings.items() if len(moments) == most}
+    if len(readings) > 1 and "ymd" in readings and most:
         # Taking the day for the year spreads the dates over three decades.
-        spans = {order: np.nanmax(seconds) - np.nanmin(seconds) for order, seconds in readings.items()}
+        spans = {order: np.ptp(list(map(clock_seconds, moments.values()))) for order, moments in readings.items()}
         if spans["ymd"] > 2 * min(spans.values()):
             del readings["ymd"]
     (order, first), *others = readings.items()
-    if any(not np.array_equal(first, seconds, equal_nan=True) for _, seconds in others):
-        raise _ambiguous(column, unordered[0])
-    return "" if others else order, [cell for cell, seconds in zip(cells, first, strict=True) if np.isnan(seconds)]
+    if any(moments != first for _, moments in others):
+        raise _ambiguous(column, unordered or "")
+    return "" if others else order, first
+
+
+def _first_year(column: Column, moments: dict[str, datetime], style: DateStyle) -> int:
+    """The century of two-digit years, with a note if the column has any."""
+    short: list[int] = []
+    long: list[int] = []
+    for cell, moment in moments.items():
+        (short if has_short_year(cell, style) else long).append(moment.year)
+    first = century_for(short, long, date.today().year) if moments else 1969
+    if years := [first + (year - first) % 100 for year in short]:
+        column.notices.add_item(Code.CENTURY, [column.name, min(years), max(years)])
+    return first
 
 
 def _ambiguous(column: Column, cell: str) -> InputError:
     return InputError(
         f"in column {column.name!r}, {brief(cell)} could have the day, the month or the year first; "
-        "set `time_format`, such as '%d/%m/%Y' or '%m/%d/%Y'"
+        "set `time_format`, as in --set time_format=%d/%m/%Y or --set time_format=%m/%d/%Y"
     )
 
 
@@ -177,26 +219,28 @@ class Duration(Kind):
 
     @classmethod
     def infer(cls, column: Column) -> Feature | None:
-        cells = [cell for cell in column.counts if cell not in MISSING_AMONG_NUMBERS]
-        if not cells or any(seconds_of_duration(cell) is None for cell in cells):
+        some = itertools.islice(column.counts, SNIFFED_CELLS)
+        if all(_duration(cell) is None for cell in some):
+            return None
+        cells = [cell for cell in column.counts if _duration(cell) is not None]
+        n_cells = sum(count for cell, count in column.counts.items() if cell not in MISSING_AMONG_NUMBERS)
+        if not are_few(n_cells - sum(map(column.counts.__getitem__, cells)), n_cells):
             return None
         # `5m` alone may be metres, and is a number with a unit either way.
         if all(re.fullmatch(r"\d+ ?[dhms]", cell) for cell in cells):
             return None
-        return column.feature(kind="duration", optional=column.is_distinct)
+        longer = [cell for cell in cells if seconds_of_duration(cell) is None]
+        if len(longer) == len(cells):
+            return None
+        if longer:
+            column.notices.add_item(Code.CLOCK_ALONE, [column.name, longer[0]])
+        return column.feature(kind="duration", minutes_first=has_minutes_first(cells), optional=column.is_distinct)
 
     @classmethod
     def read(cls, feature: Feature, column: Column) -> Array:
-        def seconds(cell: str) -> float:
-            value = math.nan if cell in MISSING_AMONG_NUMBERS else seconds_of_duration(cell)
-            if value is None:
-                raise InputError(
-                    f"column {column.name!r} holds durations, such as 1:30:00, but {column.place(cell)} has "
-                    f"{brief(cell)}; correct it, or list it under `missing`"
-                )
-            return value
-
-        return column.mapped(seconds)
+        return column.mapped(
+            lambda cell: math.nan if cell in MISSING_AMONG_NUMBERS else _duration(cell, feature.minutes_first)
+        )
 
     @classmethod
     def fit(cls, feature: Feature, sample: Cells) -> "Duration | None":
@@ -223,3 +267,11 @@ class Duration(Kind):
         gaps = np.isnan(values)
         cycle = on_circle(values, SECONDS_A_DAY) if self.is_clock else []
         return np.column_stack([np.where(gaps, self.fill, values), *cycle] + [gaps] * self.marks_missing)
+
+
+def _duration(cell: str, minutes_first: bool = False) -> float | None:
+    """The seconds of a duration, or of the time that a cell such as `18:35 22 Mar` begins with."""
+    seconds = seconds_of_duration(cell, minutes_first)
+    if seconds is None and (found := re.fullmatch(r"(\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?) [\w ()+.]{1,12}", cell, re.I)):
+        return seconds_of_duration(found[1], minutes_first)
+    return seconds

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robml.datasets.kinds.base import ID_NAME, Cells, Column, Feature, Kind
+from robml.datasets.patterns import MAX_WORDS
 from robml.formats.cells import is_number, loose_name
 from robml.formats.raw import Text
 from robml.numerics import Array
@@ -138,6 +139,15 @@ class FreeText(Kind):
             counts.data = 1 + np.log(counts.data)
         return counts
 
+    def beyond(self, values: Array) -> Array | None:
+        """The share of each cell's n-grams that the encoding does not know."""
+        if self.buckets is None:
+            return None
+        text = Text.of(values)
+        counts = self._counts(text.levels, BUCKETS)
+        totals = counts.sum(axis=1)
+        return ((totals - counts[:, self.buckets].sum(axis=1)) / np.maximum(totals, 1))[text.codes]
+
     @cached_property
     def _loadings(self) -> Array:
         return np.ascontiguousarray(self.loadings, np.float32)
@@ -160,7 +170,8 @@ def _are_codes(column: Column, cells: list[str]) -> bool:
     """Whether the cells only name things: `P0017`, a hash, or anything under a name such as `id`."""
     if ID_NAME.fullmatch(column.name) or (column.table.header or ["?"])[column.position : column.position + 1] == [""]:
         return True
-    if len({re.sub(r"\d+", "0", cell[:100]) for cell in cells}) <= max(3, len(cells) // 200):
+    shapes = {re.sub(r"\d+", "0", cell[:100]) for cell in cells}
+    if len(shapes) <= max(3, len(cells) // 200) and all(shape.count(" ") <= MAX_WORDS for shape in shapes):
         return True
     if 10 * sum(" " in cell for cell in cells) > len(cells) or not all(map(str.isascii, cells)):
         return False

@@ -1,26 +1,25 @@
-"""A column of numbers, as people write them: with either decimal mark, grouped thousands, or a shared unit."""
+"""A column of numbers as people write them: with either decimal mark, grouped thousands, units or other words."""
 
+import itertools
 import math
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import ClassVar
 
 import numpy as np
 
-from robml.datasets.kinds.base import Cells, Column, Feature, Kind
-from robml.errors import InputError, brief, listed
-from robml.formats.cells import CURRENCY, GROUPED, MISSING_AMONG_NUMBERS, TRUTH, UNIT, is_number, number, proven_mark
+from robml.datasets.kinds.base import ID_NAME, Cells, Column, Feature, Kind, are_few
+from robml.datasets.kinds.category import Category
+from robml.datasets.patterns import PLAIN, Parsed, are_names, common_patterns, parse, shown
+from robml.errors import InputError, listed
+from robml.formats.cells import CURRENCY, GROUPED, MISSING_AMONG_NUMBERS, TRUTH, UNIT, number, proven_mark
 from robml.notices import Code
 from robml.numerics import Array
 
-_CODE = re.compile(r"(?=.*\d)(?=.*[^\W\d_])[^\W_]+(?:[/_.:-][^\W_]+)*|\d+(?:[/_:-]\d+)+")
-# A currency in front, as in R$5 or USD 5, or any unit behind, as in 5 km/h.
-_UNIT = re.compile(
-    rf"^[-+(−]?([A-Z]{{0,2}}{CURRENCY}|%|[A-Z]{{3}}(?=\s)|Rs\.?|kr\.?)"
-    rf"|(?<=[\d)])\s?({CURRENCY}|%|[°µ]?[^\W\d_]{{1,12}}(?:/[^\W\d_]{{1,3}})?[²³]?\.?|°)\)?$"
-)
-_LEADING_ZERO = re.compile(r"0\d")
+SNIFFED_CELLS = 200
+FEW_VALUES = 10  # up to so many, a category tells as much as several patterns and their numbers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,35 +33,58 @@ class Number(Kind):
 
     @classmethod
     def infer(cls, column: Column) -> Feature | None:
-        feature = cls.assumed(column)
-        is_typed = column.table.is_literal(column.position)
-        if (feature.unit or is_typed) and any(map(_LEADING_ZERO.match, column.counts)):
-            return None  # codes, such as 02134
-        unread = [cell for cell in column.counts if number(_bare(cell, feature.unit), feature.decimal) is None]
-        words = [cell for cell in unread if cell not in MISSING_AMONG_NUMBERS or cell in column.options.not_missing]
-        if words:
-            _refuse_stray_words(column, words)
+        if not _may_be_numbers(column):
             return None
-        if unread and len(unread) == len(column.counts):
+        cells = _parsed(column)
+        patterns = common_patterns(cells, column.counts)
+        n_cells = sum(column.counts[cell] for cell in cells)
+        n_numeric = sum(count for pattern, count in patterns.items() if PLAIN in pattern)
+        if 2 * n_numeric <= n_cells:
             return None
-        return feature
+        if not are_few(n_cells - patterns.total(), n_cells):
+            column.notices.add_item(Code.MIXED_CODES, column.name)
+            return None
+        main = next(iter(patterns))
+        is_unit = len(patterns) == 1 and main.count(PLAIN) == 1 and "" in main.split(PLAIN)
+        if not is_unit and (len(cells) <= FEW_VALUES or column.of_items):
+            return None
+        return _feature(column, cells, list(patterns))
 
     @classmethod
     def assumed(cls, column: Column) -> Feature:
-        """How to read a column that must hold numbers."""
-        unit = _shared_unit(column)
-        decimal = column.options.decimal or _decimal_mark(column, [_bare(cell, unit) for cell in column.counts])
-        return column.feature(decimal=decimal, unit=unit)
+        """How to read a column that must hold one number in each cell."""
+        cells = {cell: parsed for cell, parsed in _parsed(column).items() if len(parsed.numbers) == 1}
+        return _feature(column, cells, list(common_patterns(cells, column.counts))[:1] or [PLAIN])
+
+    @classmethod
+    def expand(cls, feature: Feature, column: Column) -> list[Feature]:
+        counts = [pattern.count(PLAIN) for pattern in feature.patterns] or [1]
+        features = [
+            replace(feature, name=f"{feature.name}_{slot}", source=feature.name, slot=slot)
+            for slot in range(max(counts))
+        ]
+        if counts[0] == 1:
+            features[0] = feature
+        if len(counts) > 1:
+            levels = list(map(shown, feature.patterns))
+            column.notices.add_item(Code.PATTERNS, [feature.name, listed(map(repr, levels))])
+            name = f"{feature.name} pattern"
+            features.append(
+                replace(features[0], name=name, source=feature.name, slot=-1, kind="pattern", levels=levels)
+            )
+        return features
 
     @classmethod
     def read(cls, feature: Feature, column: Column) -> Array:
         table = column.table
         if column.position in table.texts:
             values = column.mapped(lambda cell: _value(cell, feature, column))
+        elif feature.slot:
+            values = np.full(len(table), np.nan)
         else:
             values = table.numbers[:, table.slots[column.position]]
         if feature.unit == "%" and column.is_later:
-            _refuse_shares(feature, column, values)
+            return _as_percent(feature, column, values)
         return values
 
     @classmethod
@@ -78,6 +100,10 @@ class Number(Kind):
 
     @classmethod
     def describe(cls, feature: Feature) -> str:
+        if len(feature.patterns) > 1 or feature.source:
+            count = feature.patterns[0].count(PLAIN)
+            content = "number" if count == 1 else f"vector of {count} numbers"
+            return f"{content}, written as {listed((repr(shown(pattern)) for pattern in feature.patterns), 3)}"
         return f"number, in {feature.unit}" if feature.unit else "number"
 
     def names(self, feature: Feature) -> list[str]:
@@ -91,59 +117,76 @@ class Number(Kind):
         return np.column_stack([np.where(gaps, self.fill, values), gaps])
 
 
-def _split_unit(cell: str) -> tuple[str, str]:
-    """The cell without its unit, and the unit in the singular."""
-    found = None if cell[-1:].isdecimal() and cell[:1].isdecimal() else _UNIT.search(cell[:100])
-    if found is None:
-        return cell, ""
-    part = 1 if found[1] else 2
-    bare = cell[: found.start(part)].rstrip() + cell[found.end(part) :].lstrip()
-    return bare, found[part].removesuffix("s") if len(found[part]) > 3 else found[part]
+@dataclass(frozen=True, kw_only=True)
+class Pattern(Category):
+    """Which of its column's few patterns a cell has, as a category beside the cell's numbers."""
+
+    @classmethod
+    def infer(cls, column: Column) -> None:  # type: ignore[override]
+        return None  # `Number.expand` makes these
+
+    @classmethod
+    def read(cls, feature: Feature, column: Column) -> Array:
+        places = {pattern: float(place) for place, pattern in enumerate(feature.patterns)}
+        places.setdefault(PLAIN, 0.0)
+        return column.mapped(lambda cell: places.get(parse(cell).pattern, math.nan))
 
 
-def _shared_unit(column: Column) -> str:
-    """The unit that all numbers have. Beside a sign some may be bare, but `5k` and `300` share nothing."""
-    units = set()
-    has_bare = False
-    for place, cell in enumerate(column.counts):
-        bare, unit = _split_unit(cell)
-        if is_number(bare):
-            units.add(unit)
-            has_bare = has_bare or (not unit and bool(bare.strip("0.,")))
-        elif place > 200 and not units:
-            break
-    units.discard("")
-    if len(units) != 1:
-        return ""
-    unit = units.pop()
-    return "" if has_bare and not UNIT.search(unit) else unit
+def _parsed(column: Column) -> dict[str, Parsed]:
+    gaps = MISSING_AMONG_NUMBERS.difference(column.options.not_missing)
+    return {cell: parse(cell) for cell in column.counts if cell not in gaps}
 
 
-def _bare(cell: str, unit: str) -> str:
-    if not unit:
-        return cell
-    bare, found = _split_unit(cell)
-    return bare if found == unit else cell
+def _may_be_numbers(column: Column) -> bool:
+    """A look at the first cells, which rules out most columns of words, and codes such as `P0017` or `02134`."""
+    by_pattern = defaultdict(list)
+    for cell in itertools.islice(column.counts, SNIFFED_CELLS):
+        if (parsed := parse(cell)).numbers:
+            by_pattern[parsed.pattern].append(cell)
+    if not by_pattern or len(by_pattern) > SNIFFED_CELLS / 2:
+        return False
+    pattern, cells = max(by_pattern.items(), key=lambda item: len(item[1]))
+    if pattern == PLAIN:
+        return not (column.table.is_literal(column.position) and any(re.match(r"0\d", cell) for cell in column.counts))
+    # Serial numbers, such as 10001x, have one width and never repeat.
+    is_serial = column.is_distinct and len(set(map(len, cells))) == 1 and cells[0].replace("-", "").isalnum()
+    return not (are_names(cells) or ID_NAME.fullmatch(column.name) or (is_serial and cells[0].isascii()))
 
 
-def _value(cell: str, feature: Feature, column: Column) -> float:
-    bare = _bare(cell, feature.unit)
-    decimal = column.options.decimal or feature.decimal
-    is_percent = False
-    if column.is_later:
-        # Another writer may add a sign, take the other mark, or spell a flag.
-        if not feature.unit and UNIT.search(cell):
-            is_percent = "%" in cell
-            bare = UNIT.sub("", cell).strip()
-        bare = TRUTH.get(bare.lower(), bare)
-        if not column.options.decimal:
-            decimal = _later_mark(cell, bare, feature, column)
-    value = number(bare, decimal)
-    if value is not None:
-        return float(Decimal(repr(value)).scaleb(-2)) if is_percent else value
+def _feature(column: Column, cells: dict[str, Parsed], patterns: list[str]) -> Feature:
+    known = {PLAIN, *patterns}
+    written = [digits for parsed in cells.values() if parsed.pattern in known for digits in parsed.numbers]
+    unit = Parsed(patterns[0], [""] * patterns[0].count(PLAIN)).unit
+    decimal = column.options.decimal or _decimal_mark(column, written, unit)
+    unread = [digits for digits in written if number(digits, decimal) is None]
+    if not are_few(len(unread), len(written)):
+        raise InputError(
+            f"column {column.name!r} has numbers such as {unread[0]!r}, which do not fit the decimal mark "
+            f"{decimal!r}; write them all in one way, or set `decimal`"
+        )
+    return column.feature(decimal=decimal, unit=unit, patterns=[] if patterns == [PLAIN] else patterns)
+
+
+def _value(cell: str, feature: Feature, column: Column) -> float | None:
+    """The cell's number in the feature's slot; None for a stray cell."""
     if cell in MISSING_AMONG_NUMBERS:
         return math.nan
-    raise _not_a_number(column, [cell], ", or set `decimal`")
+    # Another writer may spell a flag, add a sign, or take the other decimal mark.
+    parsed = parse(TRUTH.get(cell.lower(), cell) if column.is_later else cell)
+    has_new_sign = column.is_later and not feature.unit and UNIT.fullmatch(parsed.unit) is not None
+    fits_unit = len(parsed.numbers) == 1 and (parsed.unit in ("", feature.unit) or has_new_sign)
+    if not (fits_unit or parsed.pattern in feature.patterns):
+        return None
+    if feature.slot >= len(parsed.numbers):
+        return math.nan
+    digits = parsed.numbers[feature.slot]
+    decimal = column.options.decimal or feature.decimal
+    if column.is_later and not column.options.decimal:
+        decimal = _later_mark(cell, digits, feature, column)
+    value = number(digits, decimal)
+    if value is not None and has_new_sign and parsed.unit == "%" and parsed.pattern not in feature.patterns:
+        return float(Decimal(repr(value)).scaleb(-2))
+    return value
 
 
 def _later_mark(cell: str, bare: str, feature: Feature, column: Column) -> str:
@@ -180,42 +223,24 @@ def _ambiguous(column: Column, cell: str) -> InputError:
     )
 
 
-def _refuse_shares(feature: Feature, column: Column, values: Array) -> None:
-    """A program that reads a sheet gives 0.45 for 45%, and so does robml for an ods file."""
+def _as_percent(feature: Feature, column: Column, values: Array) -> Array:
+    """For a column that was in percent. Readers of sheets give 0.45 for 45%, as ours does for xls and ods."""
     sizes = np.abs(values[~np.isnan(values)])
-    if column.position in column.table.texts and "%" in "".join(column.counts):
-        return
-    are_small = sizes.any() and sizes.max() <= 1 and (sizes % 1).any() and (feature.largest or 0) > 2
-    if are_small or (sizes.any() and column.table.layout.format == "ods"):
+    has_signs = column.position in column.table.texts and "%" in "".join(column.counts)
+    if has_signs or not sizes.any() or (feature.largest or 0) <= 2:
+        return values
+    if column.table.layout.format in ("xls", "ods") and 20 * sizes.max() <= (feature.largest or 0):
+        column.table.notes.append(f"column {column.name!r} was in percent, so its cells are read as shares of 100%")
+        return np.round(100 * values, 10)
+    if sizes.max() <= 1 and (sizes % 1).any():
         raise InputError(
             f"column {column.name!r} was in percent, and here {sizes.max():g} has no sign, so it could be a share; "
             "write its cells as text, such as '45%'"
         )
+    return values
 
 
-def _not_a_number(column: Column, words: list[str], more: str) -> InputError:
-    places = listed(f"{column.place(word)} has {brief(word)}" for word in words[:200])
-    them = "it" if len(words) == 1 else "them"
-    return InputError(
-        f"column {column.name!r} holds numbers, but {places}; correct {them}, list {them} under `missing`{more}"
-    )
-
-
-def _refuse_stray_words(column: Column, words: list[str]) -> None:
-    """Refuse a few words among numbers. Many different codes, such as `NW/701` beside `3100`, make a column text."""
-    counts = column.counts
-    rare = sum(counts[word] for word in words) < 0.05 * sum(counts.values())
-    like_numbers = sum(map(is_number, counts))
-    if not like_numbers or not (rare or like_numbers > max(10, 2 * (len(counts) - like_numbers))):
-        return
-    fractional = any(is_number(cell) and not cell.removesuffix(".0").isdecimal() for cell in counts)
-    if len(words) >= 3 and not fractional and 2 * sum(bool(_CODE.fullmatch(word)) for word in words) > len(words):
-        column.notices.add_item(Code.MIXED_CODES, column.name)
-        return
-    raise _not_a_number(column, words, ", set `decimal`, or name the column under `categorical`, `text` or `drop`")
-
-
-def _decimal_mark(column: Column, cells: list[str]) -> str:
+def _decimal_mark(column: Column, cells: list[str], unit: str) -> str:
     semicolons = column.table.layout.delimiter == "semicolon"
     if not semicolons and column.table.decimal != "," and "," not in "".join(cells):
         return "."
@@ -228,6 +253,10 @@ def _decimal_mark(column: Column, cells: list[str]) -> str:
         return "."
     if semicolons:
         return ","
+    # A writer of three decimals would give them to 850 too; one who drops zeros would not always need all three.
+    has_whole = any(cell.isdecimal() and int(cell) for cell in cells)
+    if has_whole and (re.search(CURRENCY, unit) or len(doubtful) > SNIFFED_CELLS / 4):
+        return "."
     raise InputError(
         f"in column {column.name!r}, {doubtful[0]!r} could have a decimal comma or grouped thousands; set `decimal`"
     )

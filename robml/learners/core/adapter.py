@@ -1,5 +1,6 @@
 """Any estimator, robml's or another library's, as something to fit, a space and a head."""
 
+import contextlib
 import inspect
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn import config_context
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -44,7 +46,11 @@ def as_given(estimator: Any, X: Any, columns: Any = None) -> Any:
 
 def fit_estimator(estimator: Any, X: Any, y: Any, info: RowInfo = NO_INFO, columns: Any = None) -> Any:
     """Fit and return the estimator, with groups, times and weights if its `fit` takes them."""
-    estimator.fit(as_given(estimator, X, columns), y.copy(), **row_arguments(estimator, info))
+    arguments = row_arguments(estimator, info)
+    # With routing on, a Pipeline would refuse `step__name`, and drop what its steps have not requested.
+    is_routed = isinstance(estimator, Pipeline) and bool(arguments)
+    with config_context(enable_metadata_routing=False) if is_routed else contextlib.nullcontext():
+        estimator.fit(as_given(estimator, X, columns), y.copy(), **arguments)
     return estimator
 
 

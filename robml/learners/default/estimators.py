@@ -27,6 +27,7 @@ from robml.numerics.row_info import RowInfo
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.gaussian_process import ProcessHead
 from robml.predictors.heads import KernelHead, MixedHead
+from robml.predictors.predictor import lowest_answer
 from robml.predictors.registry import fittable_heads
 
 
@@ -307,6 +308,7 @@ class MetricRegressor(RegressorMixin, _MetricPredictor):
     """
 
     task = "regression"
+    _lowest = -np.inf
 
     def __init__(self, metric: Any = None, head: str = "auto", n_neighbors: int | None = None) -> None:
         self.metric = metric
@@ -314,7 +316,9 @@ class MetricRegressor(RegressorMixin, _MetricPredictor):
         self.n_neighbors = n_neighbors
 
     def _read_y(self, y: Array) -> tuple[Array, int]:
-        return read_target(y)[0], 0
+        target = read_target(y)[0]
+        self._lowest = lowest_answer(target)
+        return target, 0
 
     def predict(self, X: Any) -> Array:
         """Predict each row's target.
@@ -327,7 +331,7 @@ class MetricRegressor(RegressorMixin, _MetricPredictor):
         Returns
         -------
         ndarray of shape (n_rows,)
-            In the units of y.
+            In the units of y, and never negative if y never was.
         """
         points = self._points(X)
-        return self.head_.predict(points)
+        return np.maximum(self.head_.predict(points), self._lowest)
