@@ -25,6 +25,7 @@ def main() -> None:
         runner,
         scale,
         suite,
+        tabarena,
         text,
         tuples,
     )
@@ -45,6 +46,8 @@ def main() -> None:
         "reading": reading.delimited,
         "everyday": everyday.short,
         "everyday_long": everyday.long,
+        "tabarena": tabarena.accuracy,
+        "flights": everyday.flights,
         "everyday_threads": everyday.threads,
         "adult": everyday.adult,
         "sets": guarantees.sizes,

@@ -6,7 +6,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -32,6 +32,7 @@ class Case(NamedTuple):
     label: str
     train: Path
     test: Path
+    categorical: Sequence[str] = ()  # the columns of numbers that are categories
 
     def frames(self) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, pd.Series]:
         train = pd.read_csv(self.train)
@@ -68,7 +69,7 @@ def catboost_for(case: Case, X: pd.DataFrame) -> tuple[Any, Callable[[pd.DataFra
     """CatBoost with its defaults, on one thread; and the function that gives it text as categories."""
     import catboost
 
-    words = list(X.select_dtypes(exclude="number").columns)
+    words = list(dict.fromkeys([*X.select_dtypes(exclude="number").columns, *case.categorical]))
     kind = catboost.CatBoostRegressor if case.task == "regression" else catboost.CatBoostClassifier
     model = kind(cat_features=words, thread_count=1, verbose=False, allow_writing_files=False)
     return (
@@ -99,7 +100,7 @@ def with_lightgbm(case: Case) -> Array:
 
 def with_robml(case: Case) -> Array:
     # With `test`, the model trains on the rows that the peers train on, and its assessment is their prediction.
-    model = robml.fit(case.train, label=case.label, task=case.task, test=case.test)
+    model = robml.fit(case.train, label=case.label, task=case.task, test=case.test, categorical=list(case.categorical))
     held = model.assessment.held_out
     assert held is not None
     return held.predictions if held.probabilities is None else held.probabilities[:, model.class_order]
@@ -140,7 +141,29 @@ def short() -> None:
 
 def long() -> None:
     """the same on 7 tables of 7,000 to 38,000 training rows"""
-    _compare("long", 1.0, 1.05, 0.33)
+    _compare("long", 0.975, 1.02, 0.5)
+
+
+def flights() -> None:
+    """all of nycflights13: whether a flight is over an hour late, from the schedule alone; a random fifth is tested"""
+    path = suite.find("nycflights13/flights.pkl.compress")
+    if path is None:
+        return
+    table = pd.read_pickle(path, compression="xz").dropna(subset="arr_delay").sample(frac=1, random_state=0)
+    schedule = ["month", "day", "sched_dep_time", "sched_arr_time", "carrier", "origin", "dest", "distance"]
+    table = table[schedule].assign(late=table["arr_delay"] > 60)
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        case = Case("flights", "classification", "late", Path(folder, "train.csv"), Path(folder, "test.csv"))
+        table[len(table) // 5 :].to_csv(case.train, index=False)
+        table[: len(table) // 5].to_csv(case.test, index=False)
+        for method in (with_robml, with_catboost):
+            started = time.process_time()
+            found[method] = case.loss(method(case)), time.process_time() - started
+            print(method.__name__, found[method], flush=True)
+    loss, seconds = np.divide(found[with_robml], found[with_catboost])
+    reached("log loss over CatBoost's", loss, 1.01, higher=False)
+    reached("CPU time over its", seconds, 0.25, higher=False)
 
 
 def threads() -> None:

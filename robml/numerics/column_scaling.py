@@ -97,3 +97,17 @@ def column_importances(L: Array, X: Any) -> Array:
         variances = np.ravel(some.multiply(some).mean(axis=0)) - np.ravel(some.mean(axis=0)) ** 2
         weights = np.einsum("ij,ij->j", L, L) * np.maximum(variances, 0.0)
     return weights / weights.sum() if weights.any() else weights
+
+
+def without_far_values(y: Array) -> Array:
+    """The values, with any that stands ten times as far from the median as all the others moved in to the next.
+
+    At most one in a hundred is moved. A heavy tail has no such gap, and keeps its values.
+    """
+    median = np.median(y)
+    gaps = np.sort(np.abs(y - median))[::-1][: 2 + len(y) // 100]
+    breaks = np.flatnonzero((gaps[:-1] / 10 > gaps[1:]) & (gaps[1:] > 0))
+    if not breaks.size:
+        return y
+    reach = gaps[breaks[-1] + 1]
+    return np.clip(y, median - reach, median + reach)

@@ -1,6 +1,6 @@
 """Heads: from points of the learnt space, or from rows, to class codes or numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -172,6 +172,27 @@ class WideKernelHead(KernelHead):
         return super().outputs(self.widening(points))
 
 
+@dataclass(frozen=True, kw_only=True)
+class DiscriminantHead(Head):
+    """Linear discriminant analysis in the learnt space. With hundreds of classes, their means beat single rows."""
+
+    title: ClassVar[str] = "a linear discriminant"
+    is_smooth: ClassVar[bool] = True
+    origin: Array
+    slopes: Array  # (inputs, classes): Σ⁻¹μ
+    offsets: Array  # ln(prior) − ½μᵀΣ⁻¹μ
+    calibration: Calibration = field(default_factory=Calibration)
+
+    def outputs(self, points: Array) -> Array:
+        logits = (points - self.origin) @ self.slopes + self.offsets
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def answer(self, points: Array) -> tuple[Array, Array | None]:
+        probabilities = self.calibration(self.outputs(points))
+        return probabilities.argmax(axis=1), probabilities
+
+
 def network_scores(Z: Array, hidden: Array, output: Array) -> Array:
     """Σₖ wₖ·tanh(vₖ·z) for each row and network. `hidden` is networks × units × inputs."""
     activations = np.tanh(Z @ hidden.reshape(-1, hidden.shape[2]).T).reshape(len(Z), *output.shape)
@@ -283,8 +304,12 @@ class MixedHead(Head):
     shares: list[float]
     embedding: Embedding | None = None  # for the parts that do not read rows
     class_weights: Array | None = None
+    # (2, columns): a row is held within these limits, since a kernel forgets what it learnt far from its rows.
+    limits: Array | None = None
 
     def describe(self) -> str:
+        if len(self.parts) == 1:
+            return self.parts[0].describe()
         return " and ".join(
             f"{part.describe()} ({share:.0%})" for part, share in zip(self.parts, self.shares, strict=True)
         )
@@ -299,6 +324,8 @@ class MixedHead(Head):
         return next(filter(None, (part.searched() for part in self.parts)), None)
 
     def answer(self, points: Array) -> tuple[Array, Array | None]:
+        if self.limits is not None:
+            points = np.clip(points, *self.limits)
         total = np.zeros(())
         for part, share in zip(self.parts, self.shares, strict=True):
             inputs = points if part.reads_rows or self.embedding is None else self.embedding(points)

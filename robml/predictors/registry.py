@@ -6,12 +6,15 @@ A head with a `fit` can be named under `classifier`. A model file names each by 
 from robml.predictors import heads
 from robml.predictors.gaussian_process import ProcessHead
 from robml.predictors.heads import MixedHead
+from robml.predictors.trees import TreesHead
 
 HEADS: dict[str, type[heads.Head]] = {
     "knn": heads.KnnHead,
     "kernel": heads.KernelHead,
     "wide_kernel": heads.WideKernelHead,
+    "discriminant": heads.DiscriminantHead,
     "process": ProcessHead,
+    "trees": TreesHead,
     "mixed": MixedHead,
     "network": heads.NetworkHead,
     "prototypes": heads.PrototypeHead,

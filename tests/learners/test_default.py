@@ -1,13 +1,19 @@
 """The default model: which members a table gets, how they are mixed, and that every way in gives the same model."""
 
+from dataclasses import replace
+
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from support import IRIS, blobs, invoke, loans, run_here, write_config
 
 import robml
+from robml.learners.core.training import Training
 from robml.learners.default import members
+from robml.learners.default.boosting import boosted_trees
 from robml.learners.default.mixing import PRIOR_ROWS, best_shares
 from robml.learners.default.plan import Shape, plan
 
@@ -17,6 +23,8 @@ SHAPES = {
     "a short table": (Shape(150, 4, 4, 3), BOTH, ()),
     "a dozen rows": (Shape(12, 4, 4, 0), BOTH, ()),
     "a longer table": (Shape(1001, 20, 60, 2), BOTH[:1], BOTH[1:]),
+    "a long table": (Shape(5001, 20, 60, 2), ("gaussian_process", "trees"), BOTH[1:]),
+    "a long table of many classes": (Shape(5001, 20, 60, 11), BOTH[:1], BOTH[1:]),
     "a text of many encoded columns": (Shape(200, 3, 300, 2), BOTH, ()),
     "more columns than rows": (Shape(62, 2000, 2000, 2), FALLBACK, ()),
     "the same with weights": (Shape(62, 2000, 2000, 2, has_weights=True), BOTH, ()),
@@ -143,3 +151,84 @@ def test_n_components_sets_the_width_of_the_space_and_not_the_predictions():
     assert narrow.metric_.transform(X).shape == (150, 2)
     assert narrow.metric_.components_.shape == (2, 4)
     np.testing.assert_allclose(narrow.predict_proba(X), full.predict_proba(X))
+
+
+@pytest.fixture(scope="module")
+def long():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(7000, 6))
+    return X, 2.0 * ((X[:, 0] > 0.5) & (X[:, 1] > -0.3) & (X[:, 2] < 1)) - (X[:, 3] > 0)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+def test_the_stored_trees_answer_as_lightgbm_does(n_classes, long, monkeypatch):
+    X, y = (values[:1500] for values in long)
+    y = np.unique(y, return_inverse=True)[1] % n_classes if n_classes else 1000 + 50 * y
+    boosters = []
+    train = lightgbm.train
+    monkeypatch.setattr(
+        lightgbm, "train", lambda *given, **more: boosters.append(train(*given, **more)) or boosters[-1]
+    )
+    training = Training(X=X, y=y, n_classes=n_classes, labels=y)
+    head = boosted_trees(training, np.arange(1200), np.arange(1200, 1500), seed=0)[1]
+    theirs = np.mean([booster.predict(long[0][-500:], raw_score=True) for booster in boosters], axis=0).reshape(500, -1)
+    if not n_classes:
+        theirs = np.median(y) + np.sqrt(np.mean((y - np.median(y)) ** 2)) * theirs
+    np.testing.assert_allclose(head.outputs(long[0][-500:]), theirs, atol=1e-9)
+    with pytest.raises(ValueError, match="outside"):
+        replace(head, children=head.children + np.uint32(len(head.children)))
+
+
+def test_a_long_table_gets_trees_and_they_are_saved(long, tmp_path, monkeypatch):
+    X, y = long
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y > 0)
+    model = robml.fit(frame)
+    assert "boosted trees (" in repr(model)
+    assert model.scores["error"] < 0.01
+    model.save(tmp_path / "m.robml")
+    monkeypatch.setenv("ROBML_NUM_THREADS", "2")
+    np.testing.assert_array_equal(robml.load(tmp_path / "m.robml").predict_proba(frame), model.predict_proba(frame))
+    np.testing.assert_array_equal(robml.fit(frame).predict_proba(frame), model.predict_proba(frame))
+
+
+def test_one_far_target_spoils_no_other_prediction():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3))
+    y = 16 + 3 * X[:, 0] + rng.normal(size=600)
+    fit = robml.MetricRegressor().fit(X[:400], np.append(9999, y[1:400]))
+    assert np.abs(fit.predict(X[400:]) - y[400:]).max() < 5
+
+
+def test_a_far_value_is_at_least_level_with_the_edge():
+    X = np.random.default_rng(0).normal(size=(600, 6))
+    edge, far = (np.append(value, np.zeros(5))[None] for value in (X[:, 0].max(), 30))
+    assert robml.MetricClassifier().fit(X, X.sum(axis=1) > 1).predict(far).item()
+    fit = robml.MetricRegressor().fit(X, X.sum(axis=1))
+    assert fit.predict(far).item() >= fit.predict(edge).item() > 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_hundreds_of_levels_that_fix_the_class():
+    rng = np.random.default_rng(0)
+    level = rng.integers(300, size=2000)
+    frame = pd.DataFrame({"shop": [f"shop {code}" for code in level], "x": rng.normal(size=2000), "kind": level % 20})
+    assert robml.fit(frame).scores["error"] < 0.03
+
+
+def test_one_keyword_in_a_long_text():
+    rng = np.random.default_rng(0)
+    words = ["".join(letters) for letters in rng.choice(list("abcdefghijklmnop"), (3000, 6))]
+    y = np.arange(400) % 2
+    notes = [" ".join(rng.permutation([*rng.choice(words, 200), *["refund"] * label])) for label in y]
+    assert robml.fit(pd.DataFrame({"note": notes, "y": y})).scores["error"] == 0
+
+
+def test_hundreds_of_classes_are_as_easy_as_for_a_linear_discriminant():
+    rng = np.random.default_rng(0)
+    y = np.arange(4200) % 300
+    X = (1.5 * rng.normal(size=(300, 10))[y] + rng.normal(size=(4200, 10))) @ rng.normal(size=(10, 10))
+    ours, theirs = (
+        estimator.fit(X[:3300], y[:3300]).score(X[3300:], y[3300:])
+        for estimator in (robml.MetricClassifier(), LinearDiscriminantAnalysis())
+    )
+    assert ours > theirs - 0.02

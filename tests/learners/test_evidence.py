@@ -10,7 +10,7 @@ from support import WINE, blobs, numerical_gradient, with_noise
 
 import robml
 from robml.learners.core.training import Training
-from robml.learners.gp import classification, regression
+from robml.learners.gp import classification, regression, solver
 from robml.learners.gp.evidence import Kernel, evidence_loss
 from robml.learners.gp.process import learn_process
 from robml.numerics.kernel_solve import inverse_factor
@@ -57,12 +57,13 @@ class OnColumns(Matern):
 
 @pytest.mark.parametrize(("n", "exact_rows", "tolerance"), [(30, 3000, 0.005), (300, 3000, 0.005), (1200, 900, 0.1)])
 def test_predictions_are_scikit_learns(n, exact_rows, tolerance, monkeypatch):
-    monkeypatch.setattr(regression, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(solver, "EXACT_ROWS", exact_rows)
     X, y = make_friedman1(n + 50, 6, noise=1.0, random_state=0)
     y = (y - y[:n].mean()) / y[:n].std()
     rng = np.random.default_rng(0)
-    process = learn_process(Training(X=X[:n], y=y[:n], n_classes=0, labels=y[:n]), rng)
-    head, rows, left_out = regression.regression_head(process, X[:n], y[:n], NO_INFO, rng)
+    training = Training(X=X[:n], y=y[:n], n_classes=0, labels=y[:n])
+    process = learn_process(training, rng)
+    head, rows, left_out = regression.regression_head(process, training, rng)
     Z = np.hstack([process.metric(X), process.additive(X)])
     kernel = OnColumns(len(process.metric.sources), process.kernel.signal)
     theirs = GaussianProcessRegressor(kernel, alpha=process.kernel.noise, optimizer=None)
@@ -84,6 +85,20 @@ def test_the_logistic_head_is_scikit_learns_regression_on_the_kernels_root():
     root = axes * np.sqrt(values.clip(0))
     theirs = LogisticRegression(fit_intercept=False, tol=1e-8, max_iter=1000).fit(root, y).decision_function(root)
     np.testing.assert_allclose(head.outputs(X)[:, 0], theirs, atol=0.1)
+
+
+def test_newtons_step_from_a_few_centres_reaches_the_exact_mode(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = (rng.logistic(size=500) < 3 * np.sin(2 * X[:, 0] * X[:, 1])).astype(int)
+    training = Training(X=X, y=y, n_classes=2, labels=y)
+    process = learn_process(training, rng)
+    exact = classification.logistic_head(process, X, y, NO_INFO, [], rng)[0].outputs(X)
+    monkeypatch.setattr(classification, "ALL_CENTERS", 100)
+    monkeypatch.setattr(classification, "FEW_CENTERS", 15)
+    start = classification.logistic_head(process, X, y, NO_INFO, [], rng)[0]
+    stepped = classification.newton_step(process, training, start, 1.0, rng).head
+    assert np.std(stepped.outputs(X) - exact) < np.std(start.outputs(X) - exact) / 4
 
 
 def test_it_finds_the_columns_among_noise():

@@ -15,7 +15,7 @@ from robml.numerics.row_info import RowInfo
 UNSEEN = -1.0  # the code of a category that the first table lacked
 MAX_LEVELS = 100  # that get an output of their own
 ROWS_PER_RARE_ROW = 1000  # a level is rare with one row in so many, or with a single row
-MAX_MEANS = 8  # classes whose share is given for each level
+MAX_MEANS = 32  # classes whose share is given for each level
 N_FOLDS = 5
 
 

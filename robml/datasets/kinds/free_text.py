@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -26,6 +27,7 @@ FITTED_CELLS = 20_000
 FITTED_CHARACTERS = 5_000_000
 NGRAMS_PER_OUTPUT = 64
 BUCKETS = 1 << 20
+MAX_KEYWORDS = 16
 BATCH_CELLS = 20_000
 BATCH_CHARACTERS = 2_000_000
 
@@ -34,6 +36,7 @@ BATCH_CHARACTERS = 2_000_000
 class FreeText(Kind):
     """TF-IDF of character n-grams, cut by SVD, at unit length. For the items of pairs, the hashed n-grams themselves.
 
+    The SVD would lose one telling word in a long text, so the words that clearly go with the label get a flag each.
     A missing cell is all zeros.
     """
 
@@ -44,6 +47,7 @@ class FreeText(Kind):
     longest: int
     buckets: Array | None = None  # the hashes of the n-grams that count
     loadings: Array | None = None  # (buckets, outputs), times each n-gram's inverse document frequency
+    keywords: Sequence[str] = ()  # each has an output of its own
 
     @classmethod
     def infer(cls, column: Column) -> Feature | None:
@@ -99,21 +103,29 @@ class FreeText(Kind):
         with single_threaded_blas():
             axes = randomized_svd(weighing.transform(counts), rank, n_iter=3, random_state=0)[2]
         loadings = (axes * weighing.idf_).T.astype(np.float16)
-        return replace(block, n_outputs=rank, buckets=buckets, loadings=loadings)
+        return replace(
+            block,
+            n_outputs=rank,
+            buckets=buckets,
+            loadings=loadings,
+            keywords=_keywords(sample) if feature.n_outputs == PROSE_OUTPUTS else (),
+        )
 
     @classmethod
     def width(cls, feature: Feature) -> int:
-        return feature.n_outputs
+        return feature.n_outputs + (MAX_KEYWORDS if feature.n_outputs == PROSE_OUTPUTS else 0)
 
     @classmethod
     def describe(cls, feature: Feature) -> str:
         return "prose" if feature.n_outputs == PROSE_OUTPUTS else "short text"
 
     def names(self, feature: Feature) -> list[str]:
-        return [f"{feature.name} {j}" for j in range(self.n_outputs)]
+        return [f"{feature.name} {j}" for j in range(self.n_outputs)] + [
+            f"{feature.name} has {word}" for word in self.keywords
+        ]
 
     def parts(self, feature: Feature) -> list[tuple[str, int]]:
-        return [("component", self.n_outputs)]
+        return [("component", self.n_outputs)] + [("indicator", 1)] * len(self.keywords)
 
     def _counts(self, cells: Any, n_buckets: int) -> Any:
         """1 + ln(count) of each hashed n-gram; or, where a few buckets hold them all, their sums with random signs."""
@@ -163,7 +175,42 @@ class FreeText(Kind):
             else:
                 points[start : start + step] = self._counts(cells, BUCKETS)[:, self.buckets] @ self._loadings
         lengths = np.sqrt(np.sum(points**2, axis=1, keepdims=True))
-        return (points / np.where(lengths > 0, lengths, 1))[text.codes]
+        points /= np.where(lengths > 0, lengths, 1)
+        if self.keywords:
+            flags = [[word in words for word in self.keywords] for words in map(_words, text.levels)]
+            points = np.hstack([points, np.array(flags, np.float32)])
+        return points[text.codes]
+
+
+def _words(cell: str) -> set[str]:
+    return set(re.findall(r"\w+", cell))
+
+
+def _keywords(sample: Cells) -> list[str]:
+    """The words whose presence explains the most of the label, if far beyond what chance gives any of the words."""
+    from scipy.sparse import csr_array
+    from scipy.special import chdtri
+
+    if sample.y is None:
+        return []
+    step = 1 + len(sample.y) // FITTED_CELLS
+    y = sample.y[::step]
+    cells = [sorted(_words(cell)) for cell in sample.values[::step]]
+    words = Text.of(itertools.chain.from_iterable(cells))
+    if not words.levels or np.ptp(y) == 0:
+        return []
+    has = csr_array((np.ones(len(words.codes)), words.codes, np.cumsum([0, *map(len, cells)])))
+    # Pearson's χ² of each word against the classes, or against the target's quarters.
+    codes = np.unique(
+        np.searchsorted(np.quantile(y, [0.25, 0.5, 0.75]), y) if y.dtype.kind == "f" else y, return_inverse=True
+    )[1]
+    shares = np.bincount(codes) / len(y)
+    seen = (has.T @ csr_array((np.ones(len(y)), codes, np.arange(len(y) + 1)))).power(2) @ (1 / shares)
+    counts = words.counts()
+    statistics = (seen / counts - counts) / np.maximum(1 - counts / len(y), 1e-9)
+    is_clear = (statistics > chdtri(max(len(shares) - 1, 1), 0.001 / len(counts))) & (counts >= 10) & (counts < len(y))
+    best = np.argsort(-statistics * is_clear, kind="stable")[: min(MAX_KEYWORDS, is_clear.sum())]
+    return [words.levels[j] for j in best]
 
 
 def _are_codes(column: Column, cells: list[str]) -> bool:

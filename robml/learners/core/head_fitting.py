@@ -21,7 +21,7 @@ from robml.numerics.kernel_solve import solve_kernel
 from robml.numerics.row_info import take
 from robml.numerics.threads import map_in_order
 from robml.predictors.embedding import Embedding
-from robml.predictors.heads import KernelHead, KnnHead
+from robml.predictors.heads import DiscriminantHead, KernelHead, KnnHead
 from robml.predictors.registry import HEADS
 from robml.progress import log
 
@@ -72,12 +72,15 @@ def fit_metric_and_head(
     folds = [fold._replace(held=training.judged(fold.train, fold.held)) for fold in folds]
     problem = HeadProblem(**vars(training), embed=embed, folds=[fold for fold in folds if len(fold.held)], k=k)
     log.info("fitting the head")
+    makers: list[HeadMaker] = []
     if name == "auto":
         name = "knn" if training.n_classes > MAX_KERNEL_CLASSES or embed.similarity else "kernel"
+        if training.n_classes > MAX_KERNEL_CLASSES / 2 and not embed.similarity:
+            makers = [partial(discriminant_head, problem)]
     if name == "knn":
-        return best_head(problem, _knn_makers(problem))
+        return best_head(problem, [*_knn_makers(problem), *makers])
     if name == "kernel":
-        return best_head(problem, [partial(kernel_head, problem, best_kernel(problem))])
+        return best_head(problem, [partial(kernel_head, problem, best_kernel(problem)), *makers])
     return Fitted(HEADS[name].fit(problem), embed, None)
 
 
@@ -129,6 +132,25 @@ def judge_heads(problem: HeadProblem, makers: list[HeadMaker]) -> tuple[HeadMake
         return makers[best], Calibration(), OutOfFold(held, answers[best][:, 0])
     calibration = Calibration.fit(answers[best], problem.y[held], weights)
     return makers[best], calibration, OutOfFold(held, calibration(answers[best]))
+
+
+def discriminant_head(training: Training, Z: Array, rows: Array) -> DiscriminantHead:
+    """Each class as a Gaussian around its mean, with one covariance for all."""
+    rows = at_most_rows(rows, NYSTROM_ROWS)
+    y = training.y[rows]
+    weights = np.ones(len(rows)) if training.info.weights is None else training.info.weights[rows]
+    origin = Z[rows].mean(axis=0, dtype=np.float64)
+    points = Z[rows] - origin
+    totals = np.bincount(y, weights, training.n_classes) + 1e-300
+    means = np.zeros((training.n_classes, Z.shape[1]))
+    np.add.at(means, y, points * (weights / totals[y])[:, None])
+    points -= means[y]
+    covariance = (points.T * weights) @ points / weights.sum()
+    covariance[np.diag_indices(len(covariance))] += 1e-3 * covariance.diagonal().mean() + 1e-9 * np.mean(means**2)
+    slopes = solve_kernel(covariance, means.T)
+    return DiscriminantHead(
+        origin=origin, slopes=slopes, offsets=np.log(totals) - 0.5 * np.sum(means.T * slopes, axis=0)
+    )
 
 
 def _knn_makers(problem: HeadProblem) -> list[HeadMaker]:

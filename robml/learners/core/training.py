@@ -33,7 +33,7 @@ class Fitted(NamedTuple):
     """A head, the space in which it compares rows, and its out-of-fold answers if it has any."""
 
     head: Head
-    space: Embedding
+    space: Embedding | None
     out_of_fold: OutOfFold | None
 
     def among(self, rows: Array) -> "Fitted":

@@ -26,7 +26,7 @@ from robml.numerics.column_scaling import Blocks
 from robml.numerics.row_info import RowInfo
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.gaussian_process import ProcessHead
-from robml.predictors.heads import KernelHead, MixedHead
+from robml.predictors.heads import DiscriminantHead, KernelHead, MixedHead
 from robml.predictors.predictor import lowest_answer
 from robml.predictors.registry import fittable_heads
 
@@ -51,7 +51,7 @@ def fit_with_head(name: str, training: Training, build: Callable[[], Any], k: in
             fitted = fit_posterior(usable.fit(metric).offer().process, usable, usable.inner_splits(), seed)
         else:
             fitted = fit_metric_and_head(name, usable, metric, build, k)
-    if not isinstance(fitted.head, ProcessHead | MixedHead | KernelHead):
+    if not isinstance(fitted.head, ProcessHead | MixedHead | KernelHead | DiscriminantHead):
         warn_if_weighted(training.info)
     return metric, fitted.among(rows)
 

@@ -12,7 +12,8 @@ from robml.learners.core.head_fitting import HeadProblem, KernelSetting, best_he
 from robml.learners.core.offer import Fold
 from robml.learners.core.recursive_features import recursive_features
 from robml.learners.core.sample import column_scales, varying_columns
-from robml.learners.core.training import Fitted, InnerSplits, Training, at_most_rows
+from robml.learners.core.training import Fitted, InnerSplits, OutOfFold, Training, at_most_rows
+from robml.learners.default.boosting import boosted_trees
 from robml.learners.gp.posterior import fit_posterior
 from robml.learners.gp.process import learn_process
 from robml.numerics import Array
@@ -81,6 +82,15 @@ def fit_gaussian_process(task: MemberTask) -> Fitted:
     return fit_posterior(process, task.training, task.splits, task.seed)
 
 
+def fit_trees(task: MemberTask) -> Fitted:
+    """Boosted trees, which find sharp thresholds and their products. They add no space."""
+    training = task.training
+    ((train, held),) = task.splits
+    blind, head = boosted_trees(training, train, held, task.seed)
+    predictions, probabilities = blind.answer(training.X[held])
+    return Fitted(head, None, OutOfFold(held, predictions if probabilities is None else probabilities))
+
+
 def fit_fallback(task: MemberTask) -> Fitted:
     """AutoMetric with kernel ridge regression, or with k-NN if the classes are very many. It makes its own folds."""
     return fit_metric_and_head("auto", task.training, task.metric, partial(clone, task.metric))
@@ -89,5 +99,6 @@ def fit_fallback(task: MemberTask) -> Fitted:
 MEMBERS = {
     "gaussian_process": Member("a Gaussian process on binned columns", fit_gaussian_process),
     "full_metric": Member("kernel ridge on a full metric", fit_full_metric),
+    "trees": Member("boosted trees", fit_trees),
     "fallback": Member("AutoMetric", fit_fallback),
 }

@@ -1,6 +1,7 @@
 """The default model as a learner: plan, fit the members, mix them."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse
@@ -13,9 +14,10 @@ from robml.learners.core.optimizers import Outcome, Solution
 from robml.learners.core.sample import read_info, read_training, refuse_identical
 from robml.learners.core.training import LONG_ROWS, Fitted, Training
 from robml.learners.default.members import MEMBERS, MemberTask
-from robml.learners.default.mixing import helps, joint_space, mixed
+from robml.learners.default.mixing import helps, joint_space, mixed_head, shares_of
 from robml.learners.default.plan import ModelPlan, Shape, plan
 from robml.numerics import Array
+from robml.numerics.column_scaling import without_far_values
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.embedding import Embedding, JointEmbedding
 from robml.predictors.gaussian_process import BinnedEmbedding
@@ -110,6 +112,8 @@ class DefaultMetric(AutoMetric):
         self.n_features_in_ = training.X.shape[1]
         if training.columns is not None:
             self.feature_names_in_ = training.columns
+        if not training.n_classes:
+            training = replace(training, y=without_far_values(training.y))
         planned = plan(Shape.of(training))
         self.plan_ = planned.describe()
         seed = int(generator(self.random_state).integers(2**31))
@@ -117,15 +121,17 @@ class DefaultMetric(AutoMetric):
         with printing_if(self.verbose):
             log.info(f"plan: {self.plan_}")
             members = _fit_members(planned, task)
-        head, shares, out_of_fold = mixed(list(members.values()), training)
         if "fallback" in members:
-            self._space = members["fallback"].space
+            self._space = cast(Embedding, members["fallback"].space)
             self.__dict__.update({name: value for name, value in vars(task.metric).items() if name.endswith("_")})
-        else:
-            spaces = [member.space for member in members.values()]
-            self._space = joint_space(spaces, shares, training.X, self.n_components)
-            self._record_members(dict(zip(members, shares.tolist(), strict=True)), spaces[0], training.X)
-        return Fitted(head, self._space, out_of_fold)
+            return members["fallback"]
+        fits = list(members.values())
+        shares, out_of_fold = shares_of(fits, training)
+        spaces = [fit.space for fit in fits if fit.space is not None]
+        kept = shares[[fit.space is not None for fit in fits]]
+        self._space = joint_space(spaces, kept / kept.sum(), training.X, self.n_components)
+        self._record_members(dict(zip(members, shares.tolist(), strict=True)), spaces[0], training.X)
+        return Fitted(mixed_head(fits, shares, training.X), self._space, out_of_fold)
 
     def _record_members(self, shares: dict[str, float], binned: Embedding, X: Array) -> None:
         assert isinstance(binned, BinnedEmbedding)
@@ -175,9 +181,11 @@ def _fit_members(planned: ModelPlan, task: MemberTask) -> dict[str, Fitted]:
     members: dict[str, Fitted] = {}
     for name in planned.members + planned.on_trial:
         if name in planned.on_trial:
-            so_far = mixed(list(members.values()), task.training)[2]
+            so_far = shares_of(list(members.values()), task.training)[1]
             if not task.splits or so_far is None or not helps(MEMBERS[name], task, so_far):
                 continue
+        elif members and not task.splits:
+            continue  # with no fold, nothing could set its share
         log.info(f"fitting {MEMBERS[name].title}")
         members[name] = MEMBERS[name].fit(task)
     return members

@@ -10,11 +10,11 @@ from robml.learners.default.members import METRIC_ROWS, Member, MemberTask
 from robml.numerics import Array
 from robml.numerics.row_info import take
 from robml.predictors.embedding import Embedding, JointEmbedding
-from robml.predictors.heads import Head, KernelHead, MixedHead
+from robml.predictors.heads import KernelHead, MixedHead
 from robml.predictors.predictor import of_classes
 
 PRIOR_ROWS = 2.0  # the shares' prior is Dirichlet(1 + this), as if each member alone had explained so many rows
-LEAST_GAIN = 0.02  # of the squared error, in a trial; chance alone gives about a tenth of that
+LEAST_GAIN = 0.04  # of the squared error, in a trial; with heavy tails, chance alone gives half of that
 KEPT_VARIANCE = 0.99
 MAX_AXES = 64  # every training row is stored with so many coordinates
 
@@ -48,7 +48,7 @@ def helps(member: Member, task: MemberTask, so_far: OutOfFold) -> bool:
     train, held = task.splits[-1]
     places = at_most_rows(np.arange(len(held)), METRIC_ROWS)
     trial = member.fit(task._replace(training=training.take(at_most_rows(train, METRIC_ROWS)), splits=[]))
-    assert isinstance(trial.head, KernelHead)
+    assert isinstance(trial.head, KernelHead) and trial.space is not None
     Y = training.outputs(held[places])
     roots = 1.0 if training.info.weights is None else np.sqrt(training.info.weights[held[places], None])
     scale = roots / (np.abs(Y).max() or 1.0)
@@ -58,21 +58,28 @@ def helps(member: Member, task: MemberTask, so_far: OutOfFold) -> bool:
     return bool(np.sum((errors + share * gaps) ** 2) < (1 - LEAST_GAIN) * np.sum(errors**2))
 
 
-def mixed(members: list[Fitted], training: Training) -> tuple[Head, Array, OutOfFold | None]:
-    """One head, each member's share in it, and its out-of-fold answers. Without folds, the shares are equal."""
+def shares_of(members: list[Fitted], training: Training) -> tuple[Array, OutOfFold | None]:
+    """Each member's share, and the out-of-fold answers of the mixture."""
     if len(members) == 1:
-        return members[0].head, np.ones(1), members[0].out_of_fold
-    shares = np.full(len(members), 1 / len(members))
+        return np.ones(1), members[0].out_of_fold
     known = [member.out_of_fold for member in members if member.out_of_fold is not None]
-    out_of_fold = None
-    if len(known) == len(members):
-        rows = known[0].rows
-        answers = [found.answers for found in known]
-        shares = best_shares(answers, training.y[rows], take(training.info.weights, rows))
-        out_of_fold = OutOfFold(rows, np.tensordot(shares, answers, axes=1))
-    embedding = next((member.space for member in members if not member.head.reads_rows), None)
-    head = MixedHead(parts=[member.head for member in members], shares=shares.tolist(), embedding=embedding)
-    return head, shares, out_of_fold
+    rows = known[0].rows
+    answers = [found.answers for found in known]
+    shares = best_shares(answers, training.y[rows], take(training.info.weights, rows))
+    return shares, OutOfFold(rows, np.tensordot(shares, answers, axes=1))
+
+
+def mixed_head(members: list[Fitted], shares: Array, X: Array) -> MixedHead:
+    """The one head. A value beyond the training rows' range, by a tenth of it, counts as if it were at that edge."""
+    low = X.min(axis=0).astype(np.float64)
+    high = X.max(axis=0).astype(np.float64)
+    margin = high / 10 - low / 10
+    return MixedHead(
+        parts=[member.head for member in members],
+        shares=shares.tolist(),
+        embedding=next((member.space for member in members if not member.head.reads_rows), None),
+        limits=np.stack([low - margin, high + margin]),
+    )
 
 
 def joint_space(spaces: list[Embedding], shares: Array, X: Array, n_components: int | None) -> JointEmbedding:

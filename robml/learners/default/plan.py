@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from robml.learners.auto import is_embedding
-from robml.learners.core.training import Training
+from robml.learners.core.training import LONG_ROWS, Training
 from robml.learners.default.members import MEMBERS
 
 MAX_CLASSES = 100  # the logistic solve takes time and memory for each class
 MAX_ENCODED_COLUMNS = 20_000  # each has a weight in the evidence, and a feature in the solve
+MAX_TREE_CLASSES = 10  # each class has trees of its own
+MAX_TREE_COLUMNS = 2000  # each is searched for every split
 SHORT_ROWS = 1000  # up to here a full metric costs no more than a trial of it would
 
 
@@ -54,6 +56,8 @@ def plan(shape: Shape) -> ModelPlan:
         return ModelPlan(("fallback",), reason)
     if shape.n_rows <= SHORT_ROWS:
         return ModelPlan(("gaussian_process", "full_metric"), f"there are at most {SHORT_ROWS:,} rows")
+    if shape.n_rows > LONG_ROWS and shape.n_classes <= MAX_TREE_CLASSES and shape.n_encoded <= MAX_TREE_COLUMNS:
+        return ModelPlan(("gaussian_process", "trees"), f"there are over {LONG_ROWS:,} rows", on_trial=("full_metric",))
     return ModelPlan(("gaussian_process",), f"there are over {SHORT_ROWS:,} rows", on_trial=("full_metric",))
 
 

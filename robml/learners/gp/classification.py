@@ -6,22 +6,23 @@ U. Marteau-Ferey, F. Bach and A. Rudi. Globally convergent Newton methods for il
 self-concordant losses. NeurIPS, 2019.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from robml.learners.core.optimizers import Outcome, lbfgs
-from robml.learners.core.training import LONG_ROWS
+from robml.learners.core.training import Training
 from robml.learners.gp.process import Process
-from robml.learners.gp.regression import nystrom_factor
+from robml.learners.gp.solver import Solved, nystrom_factor, solve, solved_rows
 from robml.numerics import Array
 from robml.numerics.kernel_solve import inverse_factor, times_lower
 from robml.numerics.row_info import RowInfo
 from robml.numerics.threads import map_in_order
-from robml.predictors.gaussian_process import CHUNK_ROWS, ProcessHead, as_left, as_right, matern
+from robml.predictors.gaussian_process import CHUNK_ROWS, ProcessHead, as_left, as_right, matern, softmax
 
-CENTERS = 1500
-LONG_CENTERS = 1000  # each costs a pass over all rows, and the additive part does most of the work there
+ALL_CENTERS = 1000  # up to so many rows each is a centre, and the mode is exact
+FEW_CENTERS = 300  # beyond, the mode need only be near enough for one step of Newton's method
 MAX_ENTRIES = 80_000_000  # of the rows' features
 PRECONDITIONER_ROWS = 3000
 PRIOR = 0.5
@@ -41,7 +42,7 @@ def logistic_head(
 ) -> tuple[ProcessHead, Array]:
     """The head, before its temperature; and the logits of the folds' held rows, in order, each from its own fold."""
     classes, codes = np.unique(y, return_inverse=True)
-    n_centers = min(len(y), LONG_CENTERS if len(y) > LONG_ROWS else CENTERS)
+    n_centers = len(y) if len(y) <= ALL_CENTERS else FEW_CENTERS
     width = n_centers + len(process.additive.sources) + 1
     rows, weights = _thinned(codes, info.with_unit_weights().weights, max(MAX_ENTRIES // width, n_centers), rng)
     # A rare class needs centres of its own.
@@ -59,11 +60,8 @@ def logistic_head(
     chunks = [slice(start, start + CHUNK_ROWS) for start in range(0, len(rows), CHUNK_ROWS)]
     features = list(map_in_order(lambda chunk: features_of(rows[chunk]), chunks))
 
-    shares = np.bincount(codes[rows], weights, len(classes)) / weights.sum() + 1e-12
-    # The variance of a label about its probability, which is the likelihood's mean curvature.
-    curvature = process.kernel.noise * np.mean(shares * (1 - shares))
-    n_outputs = 1 if len(classes) == 2 else len(classes)
-    base = np.log(shares[1:] / shares[0] if n_outputs == 1 else shares).astype(np.float32)
+    base, curvature = _base_and_curvature(process, codes[rows], weights, len(classes))
+    n_outputs = len(base)
     basis = _Basis(process, points, widening * PRIOR / curvature, features, weights * curvature)
     # Problem 0 is the fit on all rows.
     masks = np.column_stack([weights, *(weights * np.isin(rows, train) for train, _ in folds)]).astype(np.float32)
@@ -111,6 +109,41 @@ def logistic_head(
     return head, np.concatenate([np.empty((0, n_outputs)), *held_logits])
 
 
+def _base_and_curvature(process: Process, codes: Array, weights: Array | None, n_classes: int) -> tuple[Array, float]:
+    """The logits of the classes' shares; and a label's variance about its probability, which is the mean curvature."""
+    shares = np.bincount(codes, weights, n_classes)
+    shares = shares / shares.sum() + 1e-12
+    base = np.log(shares[1:] / shares[0] if n_classes == 2 else shares).astype(np.float32)
+    return base, process.kernel.noise * float(np.mean(shares * (1 - shares)))
+
+
+def newton_step(
+    process: Process, training: Training, start: ProcessHead, widening: float, rng: np.random.Generator
+) -> Solved:
+    """From a head on a few centres to one that is exact within cells, with its left-out logits.
+
+    Around the logits f, with probabilities p and curvature h, the likelihood is that of an output f + (y − p)/h with a
+    noise of 1/h. So the step is a regression. Several classes share each row's h, and so one factorisation.
+    """
+    assert start.classes is not None
+    rows = solved_rows(process, len(training.y), rng)
+    codes = np.searchsorted(start.classes, training.y[rows])
+    info = training.info.take(rows).with_unit_weights()
+    curvature = _base_and_curvature(process, codes, info.weights, len(start.classes))[1]
+    base = start.offset
+    logits = start.rough().outputs(training.X[rows])
+    p = softmax(logits)
+    h = np.maximum(np.max(p * (1 - p), axis=1), 1e-3)
+    if len(base) > 1:
+        h = h * 1.5
+    errors = ((codes[:, None] == np.arange(p.shape[1])) - p)[:, -len(base) :]
+    # In units of the kernel, which the prior on the logits multiplies.
+    precisions = process.kernel.noise * widening * PRIOR / curvature * h
+    info = info._replace(weights=precisions if info.weights is None else precisions * info.weights)
+    head, order, left_out = solve(process, training.X, rows, logits - base + errors / h[:, None], info, rng)
+    return Solved(replace(head, offset=head.offset + base, classes=start.classes), rows[order], left_out + base)
+
+
 class _Basis:
     """From the solver's variables to whitened ones, whose prior is N(0, I), and on to the features' coefficients.
 
@@ -128,7 +161,7 @@ class _Basis:
         self.size = len(whitened)
         self.unit = np.float32(np.sqrt(len(curvatures)))  # so that the answer is of about unit length
         self.factor = None
-        if self.size <= 3 * max(self.n_centers, CENTERS):
+        if self.size <= 4 * ALL_CENTERS:
             curvature = whitened @ whitened.T
             curvature[np.diag_indices(self.size)] += 1 + 1e-6 * curvature.diagonal().max()
             self.factor = inverse_factor(curvature)

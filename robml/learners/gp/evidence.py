@@ -66,8 +66,8 @@ def evidence_loss(kernel: Kernel, X: Array, Y: Array, info: RowInfo) -> tuple[fl
     )
 
 
-STEPS = 90
-RATE = 0.12
+STEPS = 72
+RATE = 0.15
 MOMENTS = (0.8, 0.98)
 AVERAGED = 0.3  # the share of the last steps whose mean is the answer
 BLOCK_ROWS = 288

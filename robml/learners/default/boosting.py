@@ -1,0 +1,93 @@
+"""Boosted trees by LightGBM, stopped early on an inner fold and kept as plain arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from robml.learners.core.sample import column_scales
+from robml.learners.core.training import Training
+from robml.numerics import Array
+from robml.numerics.threads import single_threaded_blas
+from robml.predictors.trees import TreesHead
+
+MAX_ROUNDS = 1000
+PATIENCE = 30  # rounds without a gain on the held rows
+SECOND = {"extra_trees": True, "num_leaves": 63, "learning_rate": 0.07}
+PARAMETERS = {
+    "learning_rate": 0.06,
+    "max_depth": 8,  # a row walks every tree to its full depth
+    "feature_fraction": 0.5,
+    "lambda_l2": 5.0,
+    "max_bin": 127,
+    # So that neither threads nor a second run change a tree.
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+
+
+def boosted_trees(training: Training, train: Array, held: Array, seed: int) -> tuple[TreesHead, TreesHead]:
+    """Trees on the rows `train`, stopped where they do best on `held`; and their mean with as many on all rows."""
+    import lightgbm
+
+    classes = None
+    y: Array
+    center = 0.0
+    unit = 1.0
+    objective: dict[str, Any] = {"objective": "l2"}
+    if training.n_classes:
+        classes, y = np.unique(training.y, return_inverse=True)
+        objective = (
+            {"objective": "binary"} if len(classes) == 2 else {"objective": "multiclass", "num_class": len(classes)}
+        )
+    else:
+        # LightGBM holds its targets in single precision.
+        center = float(np.median(training.y))
+        unit = float(column_scales(training.y[:, None] - center)[0])
+        y = (training.y - center) / unit
+    weights = training.info.with_unit_weights().weights
+    with single_threaded_blas() as threads:
+        parameters = PARAMETERS | objective | {"seed": seed, "num_threads": threads}
+        everything = lightgbm.Dataset(training.X, y, weight=weights, params=parameters).construct()
+        stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+        first = lightgbm.train(
+            parameters,
+            everything.subset(np.sort(train)),
+            MAX_ROUNDS,
+            [everything.subset(np.sort(held))],
+            callbacks=[stop],
+        )
+        # The second has random thresholds, so that the two err differently.
+        second = lightgbm.train(parameters | SECOND | {"seed": seed + 1}, everything, first.best_iteration)
+
+    def head_of(*boosters: Any) -> TreesHead:
+        trees = [tree["tree_structure"] for booster in boosters for tree in booster.dump_model()["tree_info"]]
+        arrays = _as_arrays(trees, first.num_model_per_iteration())
+        arrays["values"] *= unit / len(boosters)
+        offset = np.full(arrays["roots"].shape[1], center)
+        return TreesHead(**arrays, offset=offset, classes=classes, n_classes=training.n_classes)
+
+    return head_of(first), head_of(first, second)
+
+
+def _as_arrays(trees: list[dict[str, Any]], n_outputs: int) -> dict[str, Array]:
+    """The arrays of a TreesHead, from LightGBM's nested nodes. The roots come first, and children stand in pairs."""
+    nodes = [(root, tree, 0) for tree, root in enumerate(trees)]
+    depths = np.zeros(len(trees), dtype=np.int32)
+    rows = []
+    for place, (node, tree, depth) in enumerate(nodes):  # the list grows as it is read
+        depths[tree] = depth
+        if "leaf_value" in node:
+            rows.append((0, np.inf, place, node["leaf_value"]))
+        else:
+            rows.append((node["split_feature"], node["threshold"], len(nodes), 0.0))
+            nodes += [(node[side], tree, depth + 1) for side in ("left_child", "right_child")]
+    columns, thresholds, children, values = np.array(rows).T.copy()
+    return {
+        "roots": np.arange(len(trees), dtype=np.uint32).reshape(-1, n_outputs),
+        "depths": depths.reshape(-1, n_outputs),
+        "columns": columns.astype(np.uint32),
+        "thresholds": thresholds,
+        "children": children.astype(np.uint32),
+        "values": values,
+    }
