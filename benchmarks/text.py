@@ -1,7 +1,6 @@
-"""Text, record linkage and the encoder, beside what a user would write by hand.
+"""Text and the encoder, beside what a user would write by hand.
 
-`--data` names a folder that holds febrl/ (Peter Christen's synthetic dataset 3, cut in two by person, as items and
-pairs), and banking77-train.csv and banking77-test.csv (Casanueva et al. 2020, CC BY 4.0).
+`--data` names a folder that holds banking77-train.csv and banking77-test.csv (Casanueva et al. 2020, CC BY 4.0).
 """
 
 import tempfile
@@ -10,75 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import robml
 from benchmarks import suite
-from benchmarks.tools import command, reached, timed, verdict
-from robml.numerics import Array
-
-
-def _febrl(folder: Path, half: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    items = pd.read_csv(folder / f"{half}-items.csv", dtype=str, keep_default_na=False, index_col="rec_id")
-    return items, pd.read_csv(folder / f"{half}-pairs.csv")
-
-
-def _linker(folder: Path) -> robml.Model:
-    fields = list(_febrl(folder, "train")[0])
-    return robml.fit(folder / "train-items.csv", pairs=folder / "train-pairs.csv", text=fields)
-
-
-def _jaro_winkler(items: pd.DataFrame, pairs: pd.DataFrame) -> Array:
-    from jellyfish import jaro_winkler_similarity
-
-    first, second = (items.loc[pairs.iloc[:, j]].to_numpy() for j in (0, 1))
-    return np.vectorize(jaro_winkler_similarity)(first, second)
-
-
-def febrl() -> None:
-    """Febrl's test pairs and records, with every field as text"""
-    if (path := suite.find("febrl/train-items.csv")) is None:
-        return
-    folder = path.parent
-    train = _febrl(folder, "train")
-    items, pairs = _febrl(folder, "test")
-    peer = LogisticRegression(max_iter=1000).fit(_jaro_winkler(*train), train[1].iloc[:, 2])
-    theirs = np.sum(peer.predict(_jaro_winkler(items, pairs)) != pairs.iloc[:, 2])
-    model = _linker(folder)
-    ours = model.predict_pairs(folder / "test-items.csv", folder / "test-pairs.csv")["prediction"]
-    print(f"{model.assessment.n_unused} of {len(train[1])} labelled pairs go unused")
-    reached("errors, against Jaro–Winkler's", np.sum(ours != pairs.iloc[:, 2]), theirs, higher=False)
-
-    found = model.match(folder / "test-items.csv")
-    first, second, everyone = (ids.str.split("-").str[1] for ids in (found["id_a"], found["id_b"], items.index))
-    sizes = everyone.value_counts()
-    reached("F1 over all pairs", 2 * np.sum(first == second) / (len(found) + np.sum(sizes * (sizes - 1) // 2)), 0.99)
-
-
-def _made_up(items: pd.DataFrame, n_rows: int) -> pd.DataFrame:
-    """Each field is drawn on its own. A tenth of the records copy another, with a letter lost."""
-    rng = np.random.default_rng(0)
-    people = pd.DataFrame({name: rng.choice(items[name].to_numpy(), n_rows * 9 // 10) for name in items})
-    copies = people[: n_rows // 10].assign(surname=people["surname"].str[1:])
-    return pd.concat([people, copies], ignore_index=True).rename(index="rec-{}".format)
-
-
-def matching() -> None:
-    """robml match on made-up records, start to finish"""
-    if (path := suite.find("febrl/train-items.csv")) is None:
-        return
-    costs = {}
-    with tempfile.TemporaryDirectory() as name:
-        table, model, out = (Path(name, file) for file in ("items.csv", "model.robml", "out.csv"))
-        _linker(path.parent).save(model)
-        for n_rows in (10_000, 100_000):
-            _made_up(_febrl(path.parent, "test")[0], n_rows).to_csv(table, index_label="rec_id")
-            seconds, megabytes = costs[n_rows] = command("match", model, table, "--out", out)
-            print(f"{n_rows:,} records: {seconds:.1f} s, {megabytes:.0f} MB, {len(pd.read_csv(out)):,} pairs")
-    reached("megabytes", megabytes, 2000, higher=False)
-    reached("time against 10,000 records", seconds / costs[10_000][0], 30, higher=False)
+from benchmarks.tools import reached, timed, verdict
 
 
 def sentences() -> None:

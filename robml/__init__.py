@@ -25,6 +25,7 @@ _PATHS = [
     "robml.learners.tuples.FromQuadruplets",
     "robml.learners.tuples.FromTriplets",
     "robml.learners.tuples.FromPairs",
+    "robml.linkage.matching.match",
     "robml.model.model.load",
     "robml.model.model.Model",
     "robml.model.checking.Check",
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from robml.learners.tuples import FromQuadruplets as FromQuadruplets
     from robml.learners.tuples import FromTriplets as FromTriplets
     from robml.learners.worst_case import WorstCaseMetric as WorstCaseMetric
+    from robml.linkage.matching import match as match
     from robml.model.checking import Check as Check
     from robml.model.model import Model as Model
     from robml.model.model import load as load

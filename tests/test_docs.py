@@ -33,7 +33,8 @@ LAYERS = {
     "predictors": {"numerics", "evaluation"},
     "learners": {"numerics", "bounds", "evaluation", "predictors"},
     "certificate": {"numerics", "bounds", "evaluation", "predictors", "learners"},
-    "model": {"numerics", "bounds", "formats", "datasets", "evaluation", "predictors"},
+    "linkage": {"numerics", "formats", "datasets", "evaluation", "predictors", "learners"},
+    "model": {"numerics", "bounds", "formats", "datasets", "evaluation", "predictors", "linkage"},
     "report": {"numerics", "bounds", "datasets", "evaluation", "model"},
 }
 for upper in ("fitting", "config", "experiment", "studies"):

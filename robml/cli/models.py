@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -26,6 +27,9 @@ NewTable = Annotated[
 ]
 FormatKeys = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of the table's format, such as sheet=2.")
+]
+Other = Annotated[
+    str | None, typer.Option(metavar="TABLE", help="With --pairs, a second table, which holds each pair's second id.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace a file at --out even if robml did not write it.")]
 Search = Annotated[str, typer.Option(help="exact, or faiss, which is approximate and reports its recall.")]
@@ -64,6 +68,7 @@ def fit(
     triplets: Annotated[
         Path | None, typer.Option(help="Learn from this file of three ids: anchor, nearer, farther.")
     ] = None,
+    other: Other = None,
     positive: Annotated[
         str | None, typer.Option(metavar="LABEL", help="Of two classes, the one to find. Default: the rarer.")
     ] = None,
@@ -84,10 +89,11 @@ def fit(
         from robml.fitting.deciding import Wishes
         from robml.fitting.route import fit_model
         from robml.model.archive import SIGNATURE
+        from robml.model.description import next_command
         from robml.model.writing import FORCE
         from robml.validation import as_flag
 
-        check_output(out, [source, pairs, triplets])
+        check_output(out, [source, pairs, triplets, other])
         links = LinkFile.given(pairs, triplets)
         own = [text for text in settings or [] if text.partition("=")[0].strip() == "neighbors"]
         keeps_rows = as_flag(parse_yaml(own[-1].partition("=")[2])) if own else True
@@ -97,10 +103,10 @@ def fit(
         if not force:
             refuse_foreign(out, advice=FORCE, start=SIGNATURE)
         with logging_to(_Progress()):
-            model = fit_model(table, stated, keys, holdout, links, wishes)
+            second = None if other is None else table.model_copy(update={"path": other})
+            model = fit_model(table, stated, keys, holdout, links, wishes, second)
         model.save(out, force)
-        usage = f"ITEMS --{links.kind} NEW.csv" if links else "NEW.csv"
-        say(repr(model), f"wrote {out}; use it with: robml predict {out} {usage} --out predictions.csv")
+        say(repr(model), f"wrote {out}; use it with: {next_command(model.assessment, shlex.quote(str(out)))}")
 
 
 def _fit_request(
@@ -161,6 +167,7 @@ def predict(
     triplets: Annotated[
         Path | None, typer.Option(help="Say whether each anchor is nearer its second id than its third.")
     ] = None,
+    other: Other = None,
     coverage: Annotated[
         float | None, typer.Option(help="Add a set of classes, or an interval, that is right for this share of rows.")
     ] = None,
@@ -192,7 +199,10 @@ def predict(
             if extras != Extras():
                 raise InputError(f"sets, intervals, sure answers and reasons are for rows, and not for --{links.kind}")
             check_output(out, [pairs, triplets])
-            return _report(write_judgements(model, options, links, out, force), out)
+            tables = [options] if other is None else [options, _table(other, settings, [out])]
+            return _report(write_judgements(model, tables, links, out, force), out)
+        if other is not None:
+            raise InputError("a second table is for --pairs")
         _report(write_predictions(model.with_search(search), options, extras, out, force), out)
 
 
@@ -219,20 +229,36 @@ def check(
 
 
 def match(
-    model_file: ModelFile,
-    items: Annotated[str, typer.Argument(metavar="ITEMS", help="The records, with their ids.")],
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[MODEL] ITEMS [OTHER]", help="A model of pairs, if you have one; and one table or two."
+        ),
+    ],
     out: Annotated[Path, typer.Option(help="The CSV to write: one row for each pair that matches.")],
-    other: Annotated[str | None, typer.Argument(metavar="[OTHER]", help="A second table, to link with.")] = None,
+    one_to_one: Annotated[bool, typer.Option("--one-to-one", help="Keep at most one link for each record.")] = False,
+    min_probability: Annotated[float | None, typer.Option(metavar="P", help="The least probability of a link.")] = None,
+    ask: Annotated[int | None, typer.Option(metavar="N", help="Write the N pairs most worth labelling.")] = None,
+    sample: Annotated[int | None, typer.Option(metavar="N", help="Write N links at random, to be checked.")] = None,
     settings: FormatKeys = None,
     force: Force = False,
 ) -> None:
-    """Find duplicates, or links, with a model of pairs."""
+    """Link two tables of records, or find duplicates in one."""
     with reporting_errors():
+        from robml.files.ownership import check_output
+        from robml.linkage.links import Wanted
+        from robml.model.model import is_model_file, load
         from robml.model.writing import write_matches
 
-        model, options = _open(model_file, items, settings, [out])
-        second = None if other is None else _table(other, settings, [out])
-        _report(write_matches(model, options, second, out, force), out)
+        has_model = is_model_file(Path(files[0]))
+        if len(files) - has_model not in (1, 2):
+            raise InputError("give one table or two, after a model if you have one")
+        check_output(out, [*files])
+        tables = [_table(table, settings, [out]) for table in files[has_model:]]
+        model = load(files[0]) if has_model else None
+        with logging_to(_Progress()):
+            written = write_matches(model, tables, Wanted(one_to_one, min_probability, ask, sample), out, force)
+        _report(written, out)
 
 
 def transform(

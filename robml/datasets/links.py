@@ -71,11 +71,18 @@ class LinkFile(NamedTuple):
         return table
 
 
-def link(table: RawTable, size: int, items: Text, needs_labels: bool) -> Links:
-    """The first columns hold the ids, after any index; for pairs, another one says same or different."""
-    repeated = items.mapped(same_name)
-    if len(repeated.levels) < len(items.codes):
-        raise InputError(f"the items' id {listed(np.array(repeated.levels)[repeated.counts() > 1])} names several rows")
+def link(table: RawTable, size: int, items: Text, needs_labels: bool, other: Text | None = None) -> Links:
+    """The first columns hold the ids, after any index; for pairs, another one says same or different.
+
+    With `other`, a pair's second id is one of those, whose rows are numbered after those of `items`.
+    """
+    sides = [items] * size if other is None else [items, other]
+    for side in (items, other or items):
+        repeated = side.mapped(same_name)
+        if len(repeated.levels) < len(side.codes):
+            raise InputError(
+                f"the items' id {listed(np.array(repeated.levels)[repeated.counts() > 1])} names several rows"
+            )
     known = Vocabulary(items.levels)
     first = [table.text(j).levels[0] for j in range(table.width - table.n_attached)]
     columns = _id_positions(table, size)
@@ -89,19 +96,36 @@ def link(table: RawTable, size: int, items: Text, needs_labels: bool) -> Links:
     table = table.take(slice(int(has_header), None))
     if not len(table):
         raise InputError("it has a header but no rows")
-    ids = [table.text(j) for j in columns]
-    rows = []
-    for column in ids:
-        for level in column.levels:
-            if known.place(level) is None:
-                raise InputError(
-                    f"{table.place(column.first_row(level))} has the id {level!r}, which is not in the table of items; "
-                    + suggest(level, items.levels[:5000])
-                )
-        rows.append(np.array([known.place(level) for level in column.levels])[column.codes])
     others = [j for j in range(len(first)) if j not in columns and not (j == 0 and names[0].lower() in _INDEX_NAMES)]
-    same, spellings = _labels(table, _label_position(table, names, others), needs_labels) if size == 2 else (None, [])
-    return Links(names=[names[j] for j in columns], ids=ids, rows=np.column_stack(rows), same=same, spellings=spellings)
+    label = _label_position(table, names, others) if size == 2 else None
+    if label is not None and needs_labels:
+        table = _without_blanks(table, label)
+    ids = [table.text(j) for j in columns]
+    rows = np.column_stack([_rows_of(column, side, table) for column, side in zip(ids, sides, strict=True)])
+    if other is not None:
+        rows[:, 1] += len(items.codes)
+    same, spellings = _labels(table, label, needs_labels) if size == 2 else (None, [])
+    return Links(names=[names[j] for j in columns], ids=ids, rows=rows, same=same, spellings=spellings)
+
+
+def _without_blanks(table: RawTable, label: int) -> RawTable:
+    """Pairs that were left unlabelled are skipped."""
+    rows = np.flatnonzero(table.text(label).strings() != "")
+    if not rows.size:
+        raise InputError("no pair has a label yet; write same or different, or 1 or 0, in the column of labels")
+    return table.take(rows)
+
+
+def _rows_of(ids: Text, items: Text, table: RawTable) -> Array:
+    known = Vocabulary(items.levels)
+    places = [known.place(level) for level in ids.levels]
+    if None in places:
+        level = ids.levels[places.index(None)]
+        raise InputError(
+            f"{table.place(ids.first_row(level))} has the id {level!r}, which is not in the table of items; "
+            + suggest(level, items.levels[:5000])
+        )
+    return np.array(places)[ids.codes]
 
 
 def _id_positions(table: RawTable, size: int) -> list[int]:
@@ -139,14 +163,18 @@ def _labels(table: RawTable, position: int | None, needed: bool) -> tuple[Array 
     if {"0", "-1"} <= set(words):
         raise InputError("its labels hold both 0 and -1, so one of them may mean unknown; use two values only")
     is_same = np.array([word in SAME for word in words])
-    if needed and (is_same.all() or not is_same.any()):
-        raise InputError(f"all pairs are {'the same' if is_same.all() else 'different'}, and both kinds are needed")
+    if is_same.all() or not is_same.any():
+        return is_same[text.codes], ["different", "same"]
     return is_same[text.codes], [text.levels[int(np.argmin(is_same))], text.levels[int(np.argmax(is_same))]]
 
 
-def id_column(items: RawTable, links: RawTable, size: int) -> int | None:
-    """The column that holds the most of the ids. None if they are row numbers, from 0."""
-    wanted = {loose_name(level) for j in _id_positions(links, size)[:2] for level in links.text(j).levels[1:2000]}
+def id_column(items: RawTable, links: RawTable, size: int, sides: slice = slice(2)) -> int | None:
+    """The column that holds the most of the ids on those sides of the tuples. None if they are row numbers, from 0."""
+    wanted = {
+        loose_name(level)
+        for j in _id_positions(links, size)[sides]
+        for level in links.text(j).levels[1:2000] or links.text(j).levels
+    }
     named = [j for j, name in enumerate(items.names) if ID_NAME.fullmatch(name)]
     # Whole numbers under another name are ids only if row numbers cannot be meant.
     are_rows = all(name.isdecimal() and int(name) < len(items) for name in wanted)

@@ -166,10 +166,7 @@ def read_dataset(options: TableOptions, labelled: bool = True, of_items: bool = 
         )
         if options.labels is not None:
             table = with_labels(table, options)
-        strays: dict[str, Strays] = {}
-        table = with_components(table, vector_widths(table), options, strays)
-        roles = _roles(table, options, labelled)
-        dataset = _to_dataset(table, roles, options, labelled, of_items, strays)
+        dataset = to_dataset(table, options, labelled, of_items)
     if options.test is not None:
         with naming(f"`test`: {options.test}"):
             dataset = with_test_file(dataset, table, options)
@@ -201,9 +198,11 @@ def _roles(table: RawTable, options: TableOptions, labelled: bool) -> Roles:
     return roles
 
 
-def _to_dataset(
-    table: RawTable, roles: Roles, options: TableOptions, labelled: bool, of_items: bool, strays: dict[str, Strays]
-) -> Dataset:
+def to_dataset(table: RawTable, options: TableOptions, labelled: bool, of_items: bool) -> Dataset:
+    """Give meaning to the cells of a table that has been read."""
+    strays: dict[str, Strays] = {}
+    table = with_components(table, vector_widths(table), options, strays)
+    roles = _roles(table, options, labelled)
     notices = Notices(Notice(Code.LAYOUT, {"text": note}) for note in table.notes)
     stated = _stated_kinds(table, options)
     rows = None

@@ -3,14 +3,15 @@
 import math
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robml.certificate.from_tuples import holdout_tuples
+from robml.datasets.columns import ColumnReader
 from robml.datasets.dataset import Dataset
-from robml.datasets.links import LinkFile, Links, id_column, link, row_numbers
-from robml.datasets.reading import read_dataset
+from robml.datasets.kinds.free_text import FreeText
+from robml.datasets.links import LinkFile, Links, link
 from robml.errors import InputError, naming
 from robml.evaluation.calibration import best_slope
 from robml.evaluation.scores import area_under_roc
@@ -21,11 +22,11 @@ from robml.fitting.from_rows import ESTIMATE_SHARE
 from robml.fitting.method import Method, prepare_method
 from robml.fitting.split import Draw, Parts, draw_parts
 from robml.fitting.train import Fit, predictor_of
-from robml.formats import read_raw
 from robml.formats.options import TableOptions
-from robml.formats.raw import Request
+from robml.formats.raw import Text
 from robml.learners.logistic import FieldMetric
 from robml.learners.tuples import FromPairs, FromTriplets
+from robml.linkage.records import item_dataset, read_items
 from robml.model.assessment import Assessment, Scored
 from robml.numerics import Array
 from robml.numerics.column_scaling import OutlierWarning
@@ -38,16 +39,57 @@ DELTA = 0.05
 ABLE = {"pairs": ("pair", "itml", "clipped"), "triplets": ("triplet", "clipped")}
 
 
+class Linked(NamedTuple):
+    """Items and their tuples, as read."""
+
+    dataset: Dataset
+    ids: list[Text]  # for each table
+    links: Links
+    are_records: bool  # whether they have text and pairs, and no learner was named, so that they get a Linker
+
+
+def read_linked(tables: list[TableOptions], file: LinkFile, method: Method) -> Linked:
+    for key in ("time", "test", "labels", "weight"):
+        if getattr(tables[0], key) is not None:
+            raise InputError(f"`{key}` has no meaning with --{file.kind}")
+    if len(tables) > 1 and file.kind != "pairs":
+        raise InputError("a second table is for --pairs")
+    with naming(file.options.path):
+        tuples = file.read()
+    table, ids = read_items(tables, tuples, file.size)
+    dataset = item_dataset(table, tables[0], as_records=True)
+    # Categories among numbers do not make records: some text must vary as names do.
+    reader = ColumnReader(table, tables[0])
+    stated = table.positions("text", tables[0].text)
+    texts = [feature.position for feature in dataset.schema.features if feature.kind == "text"]
+    has_text = any(j in stated or FreeText.infer(reader.column(j, of_items=True)) for j in texts)
+    are_records = has_text and file.kind == "pairs" and _learner(method, file.kind) is None
+    if not are_records:
+        dataset = item_dataset(table, tables[0], as_records=False)
+    with naming(file.options.path):
+        links = link(tuples, file.size, ids[0], needs_labels=True, other=ids[1] if len(ids) > 1 else None)
+        if not are_records and links.same is not None and np.ptp(links.same.astype(int)) == 0:
+            raise InputError(
+                f"all pairs are {'the same' if links.same.all() else 'different'}, and both kinds are needed"
+            )
+    return Linked(replace(dataset, schema=replace(dataset.schema, verdicts=links.spellings)), ids, links, are_records)
+
+
 class LinkedItems:
-    def __init__(self, table: TableOptions, file: LinkFile, method: Method, holdout: float, wishes: Wishes) -> None:
+    """A distance and a threshold on it, for items of numbers, or with a learner that was named."""
+
+    def __init__(self, linked: Linked, kind: str, method: Method, holdout: float, wishes: Wishes) -> None:
         if unusable := [name for name in wishes.stated if name != "neighbors"]:
-            raise InputError(f"`{unusable[0]}` has no meaning with --{file.kind}")
+            raise InputError(
+                f"`{unusable[0]}` has no meaning with --{kind}, unless they are pairs of records with text"
+            )
         wishes.check(holds_out=True)
         self.keeps_rows = wishes.neighbors
-        self.kind = file.kind
+        self.kind = kind
         self.holdout = holdout
-        self.learner = _learner(method, file.kind)
-        self.dataset, self.links = _read(table, file)
+        self.learner = _learner(method, kind)
+        self.dataset = linked.dataset
+        self.links = linked.links
         if self.learner is None and any(feature.kind == "text" for feature in self.dataset.schema.features):
             self.learner = FieldMetric()
         self.notices = self.dataset.notices
@@ -75,27 +117,8 @@ class LinkedItems:
 
     def _fit(self, parts: Parts, chosen: Array) -> Fit:
         log.info(f"fitting on {chosen.sum():,} {self.kind}, with {np.sum(self.is_test & ~chosen):,} held out")
-        X = parts.encoder.transform(self.dataset.X, self.dataset.words)
-        estimator: Any = FromPairs(self.learner, X) if self.kind == "pairs" else FromTriplets(self.learner, X)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            warnings.simplefilter("ignore", OutlierWarning)  # the reader reports those, by the column's name
-            estimator.with_blocks(parts.blocks)
-            try:
-                estimator.fit(self.links.rows[chosen], take(self.links.same, chosen))
-            except ValueError as error:
-                raise InputError(f"the {chosen.sum()} training {self.kind} cannot be fitted: {error}") from None
-        offer = estimator.offer()
-        head = ThresholdHead(threshold=None)
-        if self.links.same is not None:
-            margins = estimator.threshold_ + estimator.decision_function(self.links.rows[chosen])
-            head = ThresholdHead(threshold=estimator.threshold_, slope=best_slope(margins, self.links.same[chosen]))
-        predictor = predictor_of(head, offer.embedding(), parts, k=1)
-        return Fit(
-            estimator=estimator,
-            offer=offer,
-            predictor=predictor if self.keeps_rows else predictor.without_training_rows(),
-            warnings=[str(warning.message) for warning in caught],
+        return fit_distance(
+            parts, self.learner, self.links.rows[chosen], take(self.links.same, chosen), self.keeps_rows
         )
 
     def assess(self, parts: Parts, fit: Fit) -> Assessment:
@@ -128,6 +151,33 @@ class LinkedItems:
         )
 
 
+def fit_distance(parts: Parts, learner: Any, tuples: Array, same: Array | None, keeps_rows: bool) -> Fit:
+    """Learn from pairs and whether they are the same, or from triplets, of the rows of `parts.dataset`."""
+    X = parts.encoder.transform(parts.dataset.X, parts.dataset.words)
+    estimator: Any = FromTriplets(learner, X) if same is None else FromPairs(learner, X)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", OutlierWarning)  # the reader reports those, by the column's name
+        estimator.with_blocks(parts.blocks)
+        try:
+            estimator.fit(tuples, same)
+        except ValueError as error:
+            kind = "triplets" if same is None else "pairs"
+            raise InputError(f"the {len(tuples)} training {kind} cannot be fitted: {error}") from None
+    offer = estimator.offer()
+    head = ThresholdHead(threshold=None)
+    if same is not None:
+        margins = estimator.threshold_ + estimator.decision_function(tuples)
+        head = ThresholdHead(threshold=estimator.threshold_, slope=best_slope(margins, same))
+    predictor = predictor_of(head, offer.embedding(), parts, k=1)
+    return Fit(
+        estimator=estimator,
+        offer=offer,
+        predictor=predictor if keeps_rows else predictor.without_training_rows(),
+        warnings=[str(warning.message) for warning in caught],
+    )
+
+
 def _learner(method: Method, kind: str) -> Any:
     """The learner for tuples; None for the default."""
     if method.algorithm in ("default", "auto") and not (method.tune or method.arguments or method.model_extra):
@@ -136,22 +186,3 @@ def _learner(method: Method, kind: str) -> Any:
         able = ", ".join(ABLE[kind])
         raise InputError(f"for {kind}, --method is one of default, {able}, with no `tune`; got {method.algorithm}")
     return prepare_method(method, standardize=True).build({}, 0)
-
-
-def _read(options: TableOptions, file: LinkFile) -> tuple[Dataset, Links]:
-    for key in ("time", "test", "labels", "weight"):
-        if getattr(options, key) is not None:
-            raise InputError(f"`{key}` has no meaning with --{file.kind}")
-    with naming(file.options.path):
-        table = file.read()
-    with naming(options.path):
-        items = read_raw(Request(options=options, as_text=[0]))
-        position = (
-            id_column(items, table, file.size) if options.label is None else items.position("label", options.label)
-        )
-    name = None if position is None else items.names[position]
-    dataset = read_dataset(options.model_copy(update={"label": name}), labelled=False, of_items=True)
-    ids = row_numbers(len(items)) if name is None else dataset.ids[name]
-    with naming(file.options.path):
-        links = link(table, file.size, ids, needs_labels=True)
-    return replace(dataset, schema=replace(dataset.schema, item_id=name, verdicts=links.spellings)), links

@@ -12,8 +12,9 @@ from robml.datasets.keys import table_options
 from robml.datasets.links import LinkFile
 from robml.errors import InputError
 from robml.fitting.deciding import Wishes
+from robml.fitting.from_records import LinkedRecords
 from robml.fitting.from_rows import LabelledRows
-from robml.fitting.from_tuples import LinkedItems
+from robml.fitting.from_tuples import LinkedItems, read_linked
 from robml.fitting.method import Method, method_keys, refuse_unsavable
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Parts
@@ -32,12 +33,20 @@ from robml.versions import versions
 
 
 def command_words(
-    table: TableOptions, method: Method, settings: FitSettings, holdout: float, links: LinkFile | None, wishes: Wishes
+    table: TableOptions,
+    method: Method,
+    settings: FitSettings,
+    holdout: float,
+    links: LinkFile | None,
+    wishes: Wishes,
+    other: TableOptions | None,
 ) -> list[str]:
     """The words of `robml fit`. Files go by their names alone, so that a model tells nothing of its owner's folders."""
     words = ["robml", "fit", _file_name(table, table.path)]
     if links is not None:
         words += [f"--{links.kind}", _file_name(links.options, links.options.path)]
+    if other is not None:
+        words += ["--other", _file_name(other, other.path)]
     keys = table.model_dump(exclude_defaults=True, exclude={"path"})
     keys |= table.model_dump(exclude_unset=True, include={"task"})  # unstated, it depends on the labels
     keys |= {key: _file_name(table, keys[key]) for key in ("test", "labels") if key in keys}
@@ -91,6 +100,7 @@ def fit_model(
     holdout: Any,
     links: LinkFile | None = None,
     wishes: Wishes = NO_WISHES,
+    other: TableOptions | None = None,
 ) -> Model:
     """Fit a model on a table's labels, or on the tuples of `links`. A `holdout` of None takes the settings' share."""
     if holdout is None:
@@ -100,10 +110,17 @@ def fit_model(
     refuse_unsavable(method)
     stated_threads()  # so that a bad value is not blamed on the method
     examples: Examples
+    if links is None and other is not None:
+        raise InputError("a second table is for --pairs")
     if links is None:
         examples = LabelledRows(table, method, settings, holdout, wishes)
     else:
-        examples = LinkedItems(table, links, method, holdout, wishes)
+        linked = read_linked([table] if other is None else [table, other], links, method)
+        examples = (
+            LinkedRecords(linked, wishes)
+            if linked.are_records
+            else LinkedItems(linked, links.kind, method, holdout, wishes)
+        )
     announce(examples.notices.lines, TableWarning)
     parts = examples.split()
     fit = examples.train(parts)
@@ -120,7 +137,7 @@ def fit_model(
         assessment,
         notices=Notices(examples.notices + found),
         versions=versions(),
-        command=command_words(table, method, settings, holdout, links, wishes),
+        command=command_words(table, method, settings, holdout, links, wishes, other),
     )
     return _assembled(parts, fit, assessment)
 
@@ -140,6 +157,7 @@ def _assembled(parts: Parts, fit: Fit, assessment: Assessment) -> Model:
         training_ids=None if ids is None else ids.strings()[rows],
         training_cells=kept_cells(dataset.X, rows),
         assessment=assessment,
+        linker=fit.linker,
         profile=_profile(parts, fit) if assessment.unit == "rows" else None,
     )
 
@@ -177,6 +195,7 @@ def fit(
     cost_ratio: float | None = None,
     pairs: Any = None,
     triplets: Any = None,
+    other: Any = None,
     neighbors: bool = True,
     **table_keys: Any,
 ) -> Model:
@@ -194,7 +213,7 @@ def fit(
         by 3-NN. Here "auto" also means "default".
     holdout : float, default=0.2
         The share of rows, or of groups, that is held out. With 0 the model sees every row, and has a
-        cross-validated estimate and no certificate.
+        cross-validated estimate and no certificate. Pairs of records with text are always cross-validated.
     scores : list of str, optional
         As in a config. The default is error, or R².
     seed : int, default=0
@@ -209,6 +228,8 @@ def fit(
         Or set it from the cost of a miss over that of a false alarm.
     pairs, triplets : str, Path, DataFrame or ndarray, optional
         Learn from tuples of the table's ids: two ids and same or different; or an anchor, a nearer and a farther id.
+    other : str, Path, DataFrame or ndarray, optional
+        With `pairs`, a second table, which holds each pair's second id. Its columns are matched by name.
     neighbors : bool, default=True
         Keep the training rows that `Model.neighbors` shows. A kernel's centres and the sample for `Model.novelty` are
         training rows too, and are always kept.
@@ -237,4 +258,5 @@ def fit(
     with printing_if(verbose):
         stated = validated(Method, method_keys(method))
         wishes = Wishes(positive, recall, precision, cost_ratio, neighbors)
-        return fit_model(options, stated, settings, holdout, LinkFile.given(pairs, triplets), wishes)
+        second = None if other is None else table_options({"path": other, "label": label, **table_keys})
+        return fit_model(options, stated, settings, holdout, LinkFile.given(pairs, triplets), wishes, second)

@@ -19,6 +19,7 @@ from robml.learners.core.base import MetricLearner
 from robml.learners.core.offer import Offer, offer_of, traits_of
 from robml.learners.core.training import OutOfFold, Training
 from robml.learners.default.estimators import fit_with_head, warn_if_weighted
+from robml.linkage.linker import Linker
 from robml.numerics.column_scaling import OutlierWarning
 from robml.numerics.row_info import take
 from robml.numerics.seeds import digest, seed_for
@@ -41,6 +42,7 @@ class Fit:
     seconds: float = 0.0
     choice: dict[str, Any] = field(default_factory=dict)  # of the tuned arguments
     out_of_fold: OutOfFold | None = None
+    linker: Linker | None = None
 
     @property
     def space(self) -> Embedding | None:

@@ -170,7 +170,11 @@ def _with_quote(dialect: Dialect, sample: list[NumberedLine], has_doubles: bool)
         return dialect
     single = replace(dialect, quote="'")
     lead = len(_usual_rows(single, sample)) - len(_usual_rows(dialect, sample))
-    if lead > 0 or (lead == 0 and not has_doubles):
+    # Apostrophes that end cells without having opened them show that nothing is quoted so.
+    are_paired = all(
+        cell.count("'") % 2 == 0 for row in _usual_rows(dialect, sample) for cell in row if cell.endswith("'")
+    )
+    if lead > 0 or (lead == 0 and are_paired and not has_doubles):
         return single
     return replace(dialect, bare_singles=True)
 

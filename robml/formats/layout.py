@@ -342,6 +342,9 @@ def _has_header(rows: list[Line], options: TableOptions) -> bool:
     for_header = 0
     for_data = 0
     numbered = 0
+    are_names = len(set(first)) == len(first) and all(
+        is_word(cell) and not re.search(r"\d\d|^.\d$", cell) for cell in first
+    )
     for head, cells in zip(first, zip(*body, strict=True), strict=False):
         present = Counter(cell for cell in cells if cell not in MISSING)
         if head in MISSING or head in map(str, options.missing) or not present:
@@ -364,6 +367,8 @@ def _has_header(rows: list[Line], options: TableOptions) -> bool:
         return True
     if for_header > max(2 * for_data, numbered - 1, numbered > 0) or not body:
         return True
+    if are_names and not for_data:
+        return True  # a table that is all text, where nothing speaks against a header
     # Numbers that name columns, such as wavelengths or years, rise or fall.
     values = [number(cell, ".") for cell in counting]
     in_order = None in values or any(values == sorted(set(values), reverse=falling) for falling in (False, True))  # type: ignore[type-var]

@@ -69,10 +69,11 @@ class Oddities:
     lacking: set[str] = field(default_factory=set)
     respelt: dict[str, str] = field(default_factory=dict)  # the class that each label was taken for
     strays: dict[str, list[Any]] = field(default_factory=dict)  # by column, as the items of a notice
+    notices: Notices = field(default_factory=Notices)  # any others
     label_error: str = ""  # why the labels cannot be used
 
     def notes(self) -> list[str]:
-        notes = list(self.layout)
+        notes = self.layout + self.notices.notes
         if self.label_error:
             notes.append(f"the labels are not used: {self.label_error}")
         if self.missing:
@@ -98,7 +99,7 @@ class Oddities:
         notices = Notices()
         notices.add(Code.LACKING_COLUMN, items=sorted(self.lacking))
         notices.add(Code.STRAY_CELLS, items=list(self.strays.values()))
-        return notices.warnings
+        return notices.warnings + self.notices.warnings
 
     def warnings(self) -> list[str]:
         warnings = self.unread()

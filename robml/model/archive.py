@@ -24,6 +24,7 @@ from robml.datasets.schema import TableSchema
 from robml.errors import InputError
 from robml.files.ownership import MARK, check_output, refuse_foreign, replacing
 from robml.files.rows import BoundRow
+from robml.linkage.linker import Linker
 from robml.model.applying import Extent
 from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Scored
 from robml.model.migration import STEPS
@@ -54,7 +55,7 @@ _STORED = (
         FeatureMap,
         KernelMap,
     ),
-    *(Spread, Profile, Assessment, HeldOut, Decision, Importance, Scored, BoundRow, Notice),
+    *(Linker, Spread, Profile, Assessment, HeldOut, Decision, Importance, Scored, BoundRow, Notice),
 )
 
 

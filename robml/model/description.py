@@ -43,7 +43,7 @@ def summary(assessment: Assessment) -> list[str]:
 def score_lines(assessment: Assessment) -> list[str]:
     lines = []
     for name, score in assessment.scores.items():
-        line = f"{score_kind(assessment)} {SCORES[name].title}: {_number(name, score.value)}"
+        line = f"{score_kind(assessment)} {score_title(name)}: {_number(name, score.value)}"
         if score.ci_low is not None and score.ci_high is not None and not math.isnan(score.ci_low):
             is_exact = name == "error" and not (assessment.n_groups or assessment.flaw)
             interval = f"{_number(name, score.ci_low)} to {_number(name, score.ci_high)}"
@@ -52,6 +52,10 @@ def score_lines(assessment: Assessment) -> list[str]:
         if not math.isnan(score.constant):
             lines.append(f"  a constant answer ({constant_answer(assessment)}) scores {_number(name, score.constant)}")
     return lines
+
+
+def score_title(name: str) -> str:
+    return SCORES[name].title if name in SCORES else {"f1": "F1"}.get(name, name)
 
 
 def _column_lines(assessment: Assessment) -> list[str]:
@@ -86,6 +90,8 @@ def score_kind(assessment: Assessment) -> str:
 
 
 def scored_on(assessment: Assessment) -> str:
+    if assessment.unit != "rows" and assessment.n_other_fits > 1:
+        return f"on the {assessment.n_scored:,} labelled pairs, each scored by a fit that did not see its label"
     if assessment.unit != "rows":
         fit = "another" if assessment.n_other_fits else "the"
         return f"on {assessment.n_scored:,} {assessment.unit} of items that {fit} fit never saw"
@@ -245,8 +251,10 @@ def class_lines(assessment: Assessment) -> list[str]:
 
 
 def _threshold_lines(assessment: Assessment, decision: Decision) -> list[str]:
-    name = assessment.classes[decision.positive]
-    if decision.rule == "cost_ratio":
+    name = assessment.classes[decision.positive] if assessment.classes else "the same"
+    if decision.rule == "f1":
+        why = "which aims at the highest F1; --recall or --precision sets another"
+    elif decision.rule == "cost_ratio":
         why = f"as a miss costs {decision.target:g} false alarms"
     else:
         kind = "as an estimate" if assessment.caveat else f"with {confidence(assessment)}"
@@ -271,3 +279,12 @@ def describe_model(schema: TableSchema, assessment: Assessment) -> list[str]:
     lines.append("features:")
     lines += feature_lines(schema)
     return [*map(one_line, lines), *summary(assessment)]
+
+
+def next_command(assessment: Assessment, path: str) -> str:
+    """The command that a user will most likely want for a model just saved."""
+    if assessment.unit == "pairs":
+        return f"robml match {path} ITEMS.csv --out links.csv"
+    if assessment.unit == "triplets":
+        return f"robml predict {path} ITEMS.csv --triplets NEW.csv --out predictions.csv"
+    return f"robml predict {path} NEW.csv --out predictions.csv"

@@ -88,6 +88,8 @@ def percent(share: float) -> str:
 
 
 def new_rows(assessment: Assessment) -> str:
+    if assessment.unit != "rows":
+        return "pairs like the labelled ones"
     return "rows of new groups (each group counting once)" if assessment.n_groups else "new rows"
 
 

@@ -4,7 +4,9 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import InitVar, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,10 @@ from robml.datasets.schema import TableSchema
 from robml.errors import InputError
 from robml.files.rows import BoundRow, columns_of
 from robml.formats.options import NameOrPosition, TableOptions
+from robml.linkage.linker import Linker
+from robml.linkage.links import Wanted
+from robml.linkage.matching import Judged, match_records
+from robml.linkage.records import read_later_records
 from robml.model.applying import Chunk, Extent, Oddities, apply_schema
 from robml.model.archive import INDEX, read_archive, write_archive
 from robml.model.assessment import Assessment
@@ -34,11 +40,21 @@ from robml.model.guarantees import (
     sure_promise,
 )
 from robml.model.migration import assessment_from
-from robml.model.pairs import Items, embed_items, find_matches, judge_tuples, matching_head, threshold_head
+from robml.model.pairs import (
+    Items,
+    embed_items,
+    find_matches,
+    judge_records,
+    judge_tuples,
+    matching_head,
+    record_distances,
+    threshold_head,
+)
 from robml.model.profile import Profile, Seen
 from robml.model.reasons import differences, outputs, reasons
 from robml.numerics import Array
 from robml.numerics.row_info import take
+from robml.numerics.threads import single_threaded_blas
 from robml.predictors.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -86,6 +102,8 @@ class Model:
         What ordinary rows look like, for `novelty`, `check` and `reasons`.
     training_cells : ndarray of shape (n_training_rows, n_features), optional
         The training rows as they were read, for `neighbors`.
+    linker : Linker, optional
+        What judges pairs, in a model of records with text.
 
     Examples
     --------
@@ -105,6 +123,7 @@ class Model:
     assessment: Assessment = _UNASSESSED
     profile: Profile | None = None
     training_cells: Array | None = None
+    linker: Linker | None = None
 
     def __post_init__(self, about: dict[str, Any] | None) -> None:
         if about and self.assessment is _UNASSESSED:
@@ -417,7 +436,7 @@ class Model:
         codes = np.zeros(len(answered.X), dtype=np.int64) if answered.probabilities is None else answered.predictions
         return reasons(self.predictor, background, answered.X, codes, owners[self.encoder.sources], weights)
 
-    def predict_pairs(self, items: Any, pairs: Any, **table_keys: Any) -> "pd.DataFrame":
+    def predict_pairs(self, items: Any, pairs: Any, other: Any = None, **table_keys: Any) -> "pd.DataFrame":
         """Say whether each pair of items is the same, as `robml predict --pairs` does.
 
         Parameters
@@ -426,6 +445,8 @@ class Model:
             The items, with their ids.
         pairs : str, Path, DataFrame or ndarray
             Two columns of ids.
+        other : str, Path, DataFrame, ndarray or list of dicts, optional
+            A second table, which holds each pair's second id.
         **table_keys
             Keys of the items' format, such as `delimiter` or `sheet`.
 
@@ -436,16 +457,35 @@ class Model:
         """
         import pandas as pd
 
-        threshold_head(self.predictor)
         file = LinkFile(table_options({"path": pairs}), "pairs")
         spelt = Feature(name="", position=0, levels=self.schema.verdicts)
         verdicts = replace(self.schema, label=spelt).class_values()
-        return pd.DataFrame(judge_tuples(self.predictor, self._items(items, table_keys), file, verdicts).columns)
+        with _warning_of() as findings:
+            return pd.DataFrame(self._judged(_tables(items, other, table_keys), file, verdicts, findings).columns)
 
-    def match(self, items: Any, other: Any = None, **table_keys: Any) -> "pd.DataFrame":
+    def _judged(self, tables: list[TableOptions], file: LinkFile, verdicts: Array, findings: Oddities) -> Judged:
+        threshold_head(self.predictor)
+        if self.linker is None:
+            return judge_tuples(self.predictor, [self._items(table, findings) for table in tables], file, verdicts)
+        records = read_later_records(tables, self.schema, findings.notices)
+        distances = partial(record_distances, records, self.encoder, self.predictor)
+        with single_threaded_blas():
+            return judge_records(self.linker, records, file, verdicts, distances)
+
+    def match(
+        self,
+        items: Any,
+        other: Any = None,
+        *,
+        one_to_one: bool = False,
+        min_probability: float | None = None,
+        ask: int | None = None,
+        sample: int | None = None,
+        **table_keys: Any,
+    ) -> "pd.DataFrame":
         """Find the duplicates in one table, or the links between two, as `robml match` does.
 
-        The certificate and the probabilities are about pairs drawn like the labelled ones, not about all pairs.
+        The scores and the probabilities are about pairs drawn like the labelled ones, not about all pairs.
 
         Parameters
         ----------
@@ -453,6 +493,8 @@ class Model:
             The items, with their ids.
         other : str, Path, DataFrame, ndarray or list of dicts, optional
             A second table. Each pair then has one item from each.
+        one_to_one, min_probability, ask, sample
+            As for `robml.match`. The least probability is by default the model's own threshold.
         **table_keys
             Keys of their format, such as `delimiter` or `sheet`.
 
@@ -463,13 +505,24 @@ class Model:
         """
         import pandas as pd
 
-        head = matching_head(self.predictor)
-        second = None if other is None else self._items(other, table_keys)
-        return pd.DataFrame(find_matches(head, self._items(items, table_keys), second).columns)
+        wanted = Wanted(one_to_one, min_probability, ask, sample)
+        with _warning_of() as findings:
+            return pd.DataFrame(self._matched(_tables(items, other, table_keys), wanted, findings).columns)
 
-    def _items(self, table: Any, keys: dict[str, Any]) -> Items:
-        name = str(table) if isinstance(table, str | Path) else "the items"
-        return embed_items(self._read(table, keys), self.predictor, self.schema.item_id, name)
+    def _matched(self, tables: list[TableOptions], wanted: Wanted, findings: Oddities) -> Judged:
+        wanted.check()
+        head = matching_head(self.predictor)
+        if self.linker is None:
+            first, *others = (self._items(table, findings) for table in tables)
+            return find_matches(head, first, next(iter(others), None), wanted)
+        records = read_later_records(tables, self.schema, findings.notices)
+        with single_threaded_blas():
+            return match_records(
+                records, self.linker, wanted, partial(record_distances, records, self.encoder, self.predictor)
+            )
+
+    def _items(self, table: TableOptions, findings: Oddities) -> Items:
+        return embed_items(self.chunks(table, findings), self.predictor, self.schema.item_id, table.path)
 
     def transform(self, table: Any, **table_keys: Any) -> Array:
         """Map the rows to the learnt space.
@@ -588,6 +641,19 @@ class Model:
             Replace a file there even if it is not a robml model.
         """
         write_archive({part.name: getattr(self, part.name) for part in fields(self)}, Path(path).expanduser(), force)
+
+
+def _tables(first: Any, second: Any, keys: dict[str, Any]) -> list[TableOptions]:
+    return [table_options({"path": table, **keys}) for table in (first, second) if table is not None]
+
+
+@contextmanager
+def _warning_of() -> Iterator[Oddities]:
+    """Gathers what is odd in a table, and then warns of it."""
+    findings = Oddities()
+    yield findings
+    for text in findings.notes() + findings.warnings():
+        warnings.warn(text, stacklevel=4)
 
 
 def _warned(promise: Promise) -> Any:

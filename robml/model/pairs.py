@@ -1,15 +1,22 @@
 """What a model of pairs or triplets does: judge given tuples of items, and find all pairs that are the same."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from robml.datasets.links import LinkFile, link, row_numbers
+from robml.datasets.encoder import Encoder
+from robml.datasets.links import LinkFile, Links, link, row_numbers
 from robml.errors import InputError, naming
 from robml.evaluation.scores import area_under_roc
 from robml.formats.raw import Text
+from robml.linkage.linker import Compared, Linker
+from robml.linkage.links import Wanted, at_random, best_of_each, components
+from robml.linkage.matching import Columns, Judged, how_to_certify
+from robml.linkage.records import Records
 from robml.model.applying import Chunk
+from robml.model.guarantees import older_format
 from robml.numerics import Array
 from robml.numerics.search import pairs_within
 from robml.predictors.heads import ThresholdHead
@@ -17,17 +24,11 @@ from robml.predictors.predictor import Predictor
 
 CHUNK = 20_000
 MAX_MATCHES = 20_000_000
-Columns = dict[str, Array]
 
 
 class Items(NamedTuple):
     points: Array
     ids: Text
-
-
-class Judged(NamedTuple):
-    columns: Columns
-    lines: list[str]
 
 
 def threshold_head(predictor: Predictor) -> ThresholdHead:
@@ -63,19 +64,16 @@ def edge_lengths(points: Array, first: Array, second: Array, similarity: bool) -
     return np.concatenate(parts)
 
 
-def judge_tuples(predictor: Predictor, items: Items, file: LinkFile, verdicts: Array) -> Judged:
+def judge_tuples(predictor: Predictor, tables: list[Items], file: LinkFile, verdicts: Array) -> Judged:
     """`verdicts` are the predictions for a pair that is different, and for one that is the same."""
     head = threshold_head(predictor)
     assert predictor.embed is not None
     similarity = predictor.embed.similarity
-    with naming(file.options.path):
-        links = link(file.read(), file.size, items.ids, needs_labels=False)
-    columns = {name: text.strings() for name, text in zip(links.names, links.ids, strict=True)}
-    if len(columns) < file.size or {"prediction", "distance", "probability"} & set(columns):
-        columns = {f"id{j}": text.strings() for j, text in enumerate(links.ids, 1)}
-    near = edge_lengths(items.points, links.rows[:, 0], links.rows[:, 1], similarity)
+    links, columns = _read_links(file, [items.ids for items in tables])
+    points = tables[0].points if len(tables) == 1 else np.vstack([items.points for items in tables])
+    near = edge_lengths(points, links.rows[:, 0], links.rows[:, 1], similarity)
     if file.kind == "triplets":
-        far = edge_lengths(items.points, links.rows[:, 0], links.rows[:, 2], similarity)
+        far = edge_lengths(points, links.rows[:, 0], links.rows[:, 2], similarity)
         columns |= {"prediction": np.where(near < far, 1, -1), "distance_second": near, "distance_third": far}
         line = f"the anchor is nearer its second id in {np.mean(near < far):.3f} of the {len(near)} triplets"
         return Judged(columns, [line])
@@ -86,14 +84,58 @@ def judge_tuples(predictor: Predictor, items: Items, file: LinkFile, verdicts: A
     columns |= {"prediction": verdicts[is_same.astype(int)], "distance": near}
     if head.slope is not None:
         columns["probability"] = head.chances(near)
-    if links.same is None:
-        return Judged(columns, [])
-    rarer = min(links.same.mean(), 1 - links.same.mean())
-    line = (
-        f"error on the {len(near)} labelled pairs: {np.mean(is_same != links.same):.4g}; a constant answer "
-        f"scores {rarer:.4g}. AUC: {area_under_roc(links.same, -near):.4g}"
-    )
-    return Judged(columns, [line])
+    return Judged(columns, _score_lines(links.same, is_same, -near))
+
+
+def judge_records(
+    linker: Linker, records: Records, file: LinkFile, verdicts: Array, distances: Callable[[Array], Array]
+) -> Judged:
+    """The same for pairs of records, which a linker judges beside their rivals."""
+    if file.kind != "pairs":
+        raise InputError("this model judges pairs of records; for triplets, fit one with --triplets")
+    links, columns = _read_links(file, records.ids)
+    compared = Compared.of(records)
+    chances = linker.probabilities(compared, *compared.with_candidates(links.rows))
+    is_same = chances >= linker.threshold
+    columns |= {"prediction": verdicts[is_same.astype(int)], "distance": distances(links.rows), "probability": chances}
+    return Judged(columns, _score_lines(links.same, is_same, chances))
+
+
+def record_distances(records: Records, encoder: Encoder, predictor: Predictor, pairs: Array) -> Array:
+    """The distance within each pair, in the model's space."""
+    assert predictor.embed is not None
+    lengths = [np.empty(0)]
+    for start in range(0, len(pairs), CHUNK // 4):
+        rows, places = np.unique(pairs[start : start + CHUNK // 4], return_inverse=True)
+        points = predictor.embed(encoder.transform(records.cells[rows], records.words))
+        first, second = places.reshape(-1, 2).T
+        lengths.append(edge_lengths(points, first, second, similarity=False))
+    return np.concatenate(lengths)
+
+
+def _read_links(file: LinkFile, ids: list[Text]) -> tuple[Links, Columns]:
+    """The tuples, and their ids as the first columns of the answer."""
+    if len(ids) > 1 and file.kind != "pairs":
+        raise InputError("a second table is for --pairs")
+    with naming(file.options.path):
+        links = link(file.read(), file.size, ids[0], needs_labels=False, other=ids[1] if len(ids) > 1 else None)
+    columns = {name: text.strings() for name, text in zip(links.names, links.ids, strict=True)}
+    if len(columns) < file.size or {"prediction", "distance", "probability"} & set(columns):
+        columns = {f"id{j}": text.strings() for j, text in enumerate(links.ids, 1)}
+    return links, columns
+
+
+def _score_lines(same: Array | None, is_same: Array, scores: Array) -> list[str]:
+    if same is None:
+        return []
+    rarer = min(same.mean(), 1 - same.mean())
+    hits = np.sum(same & is_same)
+    shares = (hits / max(is_same.sum(), 1), hits / max(same.sum(), 1), 2 * hits / max(is_same.sum() + same.sum(), 1))
+    return [
+        f"error on the {len(same)} labelled pairs: {np.mean(is_same != same):.4g}; a constant answer "
+        f"scores {rarer:.4g}. AUC: {area_under_roc(same, scores):.4g}",
+        "  precision {:.3f}, recall {:.3f}, F1 {:.3f}".format(*shares),
+    ]
 
 
 def matching_head(predictor: Predictor) -> ThresholdHead:
@@ -105,12 +147,19 @@ def matching_head(predictor: Predictor) -> ThresholdHead:
     return head
 
 
-def find_matches(head: ThresholdHead, items: Items, other: Items | None) -> Judged:
+def find_matches(head: ThresholdHead, items: Items, other: Items | None, wanted: Wanted) -> Judged:
     """Every pair within the threshold: of one table's items, or of one item from each of two tables."""
     assert head.threshold is not None
+    if wanted.ask:
+        raise InputError("--ask is for records with text; leave the model out, or fit one on such records")
+    radius = head.threshold
+    if wanted.min_probability is not None:
+        if head.slope is None:
+            raise older_format("probabilities")
+        radius -= math.log(wanted.min_probability / (1 - wanted.min_probability)) / head.slope
     found = [(np.arange(0), np.arange(0), np.empty(0))]
     count = 0
-    for part in pairs_within(items.points, None if other is None else other.points, head.threshold):
+    for part in pairs_within(items.points, None if other is None else other.points, radius):
         found.append(part)
         if (count := count + len(part[0])) > MAX_MATCHES:
             raise InputError(
@@ -119,23 +168,28 @@ def find_matches(head: ThresholdHead, items: Items, other: Items | None) -> Judg
             )
     first, second, lengths = map(np.concatenate, zip(*found, strict=True))
     order = np.lexsort((second, first))
+    pairs = np.column_stack([first, second + (0 if other is None else len(items.points))])
+    if wanted.one_to_one:
+        order = order[best_of_each(pairs[order], -lengths[order])]
+    count = len(order)
+    if wanted.sample:
+        order = at_random(order, wanted.sample)
     columns = {
         "id_a": items.ids.strings()[first[order]],
         "id_b": (other or items).ids.strings()[second[order]],
         "distance": lengths[order],
         "probability": head.chances(lengths[order]),
     }
+    if wanted.sample:
+        columns = {"id_a": columns["id_a"], "id_b": columns["id_b"], "same": np.full(len(order), "")}
+        return Judged(columns, [how_to_certify(len(order), count)])
     line = f"{count:,} pairs match, by an exact search"
     if other is None:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        edges = coo_array((np.ones(count, dtype=np.int8), (first, second)), (len(items.points),) * 2)
-        components = connected_components(edges, directed=False)[1]
-        distinct, columns["cluster"] = np.unique(components[first[order]], return_inverse=True)
-        line += f"; they join {np.isin(components, distinct).sum():,} items into {len(distinct):,} clusters"
+        of_item = components(pairs[order], len(items.points))
+        distinct, columns["cluster"] = np.unique(of_item[first[order]], return_inverse=True)
+        line += f"; they join {np.isin(of_item, distinct).sum():,} items into {len(distinct):,} clusters"
     caution = (
         "the certificate and the probabilities are about pairs drawn like the labelled ones, not about all pairs: "
-        "among those, true matches are far rarer, so check a sample of these"
+        "among those, true matches are far rarer, so check those of --sample 100"
     )
     return Judged(columns, [line, caution])

@@ -19,20 +19,13 @@ from robml.datasets.links import LinkFile
 from robml.errors import InputError
 from robml.files.ownership import MARK, csv_writer, refuse_foreign, replacing
 from robml.formats.options import TableOptions
+from robml.linkage.links import Wanted
+from robml.linkage.matching import Columns, Judged, match_tables
 from robml.model.applying import Chunk, Oddities
 from robml.model.checking import Scorecard
 from robml.model.guarantees import Answered, Promise, interval_promise, older_format, set_promise, sure_promise
 from robml.model.model import Model
-from robml.model.pairs import (
-    Columns,
-    Items,
-    Judged,
-    embed_items,
-    find_matches,
-    judge_tuples,
-    matching_head,
-    threshold_head,
-)
+from robml.model.pairs import matching_head
 from robml.numerics import Array
 from robml.numerics.ordering import row_hashes
 from robml.numerics.search import FaissIndex
@@ -51,7 +44,7 @@ class Written:
     warnings: list[str] = field(default_factory=list)
 
 
-def write_csv(path: Path, parts: Iterator[Columns], force: bool, model: Model, optional: str = "") -> None:
+def write_csv(path: Path, parts: Iterator[Columns], force: bool, model: Model | None, optional: str = "") -> None:
     """Write the parts in turn. Only an earlier output of such a model is replaced, as its header shows.
 
     `optional` is a pattern for the names of the columns that only some options add.
@@ -59,7 +52,11 @@ def write_csv(path: Path, parts: Iterator[Columns], force: bool, model: Model, o
     if path.suffix.lower() in OTHER_FORMATS:
         raise InputError(f"this command writes CSV, and --out is named {path.suffix}; end it in .csv")
     first = next(parts)
-    passed = {for_spreadsheet(prefix + feature.name) for feature in model.schema.ids for prefix in ("", "input_")}
+    passed = {
+        for_spreadsheet(prefix + feature.name)
+        for feature in (model.schema.ids if model else [])
+        for prefix in ("", "input_")
+    }
 
     def essential(header: list[str]) -> list[str]:
         return [name for name in header if name not in passed and not (optional and re.fullmatch(optional, name))]
@@ -310,30 +307,26 @@ def _are_training_rows(model: Model, chunk: Chunk) -> bool:
     return bool(np.mean(distances <= 1e-9 * np.linalg.norm(points, axis=1)) > 0.5)
 
 
-def _items(model: Model, options: TableOptions, written: Written) -> Items:
-    return embed_items(model.chunks(options, written.findings), model.predictor, model.schema.item_id, options.path)
-
-
-def _write(model: Model, judged: Judged, written: Written, out: Path, force: bool) -> Written:
-    write_csv(out, iter([judged.columns]), force, model, optional="probability|cluster")
+def _write_pairs(judged: Judged, written: Written, out: Path, force: bool) -> Written:
+    write_csv(out, iter([judged.columns]), force, None, optional="probability|cluster")
     written.lines += judged.lines
     written.findings.n_rows = len(next(iter(judged.columns.values())))
     return written
 
 
-def write_judgements(model: Model, options: TableOptions, file: LinkFile, out: Path, force: bool) -> Written:
-    threshold_head(model.predictor)
+def write_judgements(model: Model, tables: list[TableOptions], file: LinkFile, out: Path, force: bool) -> Written:
     written = Written()
     verdicts = np.array(model.schema.verdicts, dtype=object)
-    judged = judge_tuples(model.predictor, _items(model, options, written), file, verdicts)
-    return _write(model, judged, written, out, force)
+    return _write_pairs(model._judged(tables, file, verdicts, written.findings), written, out, force)
 
 
-def write_matches(model: Model, options: TableOptions, other: TableOptions | None, out: Path, force: bool) -> Written:
-    head = matching_head(model.predictor)
+def write_matches(model: Model | None, tables: list[TableOptions], wanted: Wanted, out: Path, force: bool) -> Written:
+    if (wanted.ask or wanted.sample) and not force and out.is_file() and out.stat().st_size:
+        raise InputError(f"{out} would be overwritten, and may hold your labels; {FORCE}")
     written = Written()
-    if head.slope is None:
+    if model is None:
+        judged, written.findings.notices = match_tables(tables, wanted)
+        return _write_pairs(judged, written, out, force)
+    if matching_head(model.predictor).slope is None:
         written.warnings.append(str(older_format("probabilities")))
-    items = _items(model, options, written)
-    judged = find_matches(head, items, None if other is None else _items(model, other, written))
-    return _write(model, judged, written, out, force)
+    return _write_pairs(model._matched(tables, wanted, written.findings), written, out, force)

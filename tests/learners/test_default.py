@@ -170,8 +170,8 @@ def test_the_stored_trees_answer_as_lightgbm_does(n_classes, long, monkeypatch):
         lightgbm, "train", lambda *given, **more: boosters.append(train(*given, **more)) or boosters[-1]
     )
     training = Training(X=X, y=y, n_classes=n_classes, labels=y)
-    head = boosted_trees(training, np.arange(1200), np.arange(1200, 1500), seed=0)[1]
-    theirs = np.mean([booster.predict(long[0][-500:], raw_score=True) for booster in boosters], axis=0).reshape(500, -1)
+    head = boosted_trees(training, np.arange(1200), np.arange(1200, 1500), seed=0)
+    theirs = boosters[0].predict(long[0][-500:], raw_score=True).reshape(500, -1)
     if not n_classes:
         theirs = np.median(y) + np.sqrt(np.mean((y - np.median(y)) ** 2)) * theirs
     np.testing.assert_allclose(head.outputs(long[0][-500:]), theirs, atol=1e-9)

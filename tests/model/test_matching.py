@@ -1,12 +1,19 @@
-"""Record linkage: a weight for each field, and every pair within the threshold."""
+"""Record linkage: with many labels, few and none."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
 from support import invoke_line
 
 import robml
+from robml.datasets.keys import table_options
+from robml.linkage.candidates import NEAREST
+from robml.linkage.linker import Compared
+from robml.linkage.links import clusters
+from robml.linkage.records import item_dataset, read_items, records_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 LETTERS = list("abcdefghijklmnopqrstuvwxyz")
@@ -50,15 +57,109 @@ def test_new_pairs_get_calibrated_probabilities(model):
     assert judged["probability"].mean() == pytest.approx(1 / 3, abs=0.02)
 
 
-def test_matches_are_those_of_brute_force(model):
+def f1_of(found, n_people):
+    hits = np.sum(found["id_a"].str[1:].astype(int) // 2 == found["id_b"].str[1:].astype(int) // 2)
+    return 2 * hits / (len(found) + n_people)
+
+
+def test_duplicates_are_found_with_labels_and_without(model):
     items = people(150, 2)
-    found = model.match(items)
+    labelled, guessed = model.match(items), robml.match(items)
+    assert min(f1_of(labelled, 150), f1_of(guessed, 150)) > 0.98
+    assert list(labelled) == list(guessed) == ["id_a", "id_b", "distance", "probability", "cluster"]
+    points = model.transform(items)
+    first, second = (labelled[side].str[1:].astype(int) for side in ("id_a", "id_b"))
+    np.testing.assert_allclose(labelled["distance"], np.linalg.norm(points[first] - points[second], axis=1), rtol=1e-5)
+    assert model.neighbors(people(300, 0)[:1], k=2)["neighbor"].tolist() == ["r0", "r1"]
+
+
+def test_a_model_of_numbers_matches_what_brute_force_does():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(150, 6)), 2, axis=0) + 0.1 * rng.normal(size=(300, 6))
+    items = pd.DataFrame(X).add_prefix("x").assign(id=[f"r{i}" for i in range(300)])
+    model = robml.fit(items, pairs=pairs_of(150, 0))
     first, second = np.triu_indices(len(items), 1)
     near = pdist(model.transform(items)) <= model.predictor.head.threshold
-    expected = {(f"r{a}", f"r{b}") for a, b in zip(first[near], second[near], strict=True)}
-    assert set(zip(found["id_a"], found["id_b"], strict=True)) == expected
-    assert np.sum(near & (first // 2 == second // 2)) >= 145
-    assert found["cluster"].nunique() >= 135
+    found = model.match(items)
+    assert set(zip(found["id_a"], found["id_b"], strict=True)) == {
+        (f"r{a}", f"r{b}") for a, b in zip(first[near], second[near], strict=True)
+    }
+    strict = model.match(items, min_probability=0.99, one_to_one=True)
+    assert strict["probability"].min() >= 0.99
+    assert pd.concat([strict["id_a"], strict["id_b"]]).is_unique
+
+
+def test_comparisons_and_candidates_are_those_of_scikit_learns_tf_idf():
+    items = people(60, 4)[["id", "name"]]
+    options = table_options({"path": items})
+    table, ids = read_items([options])
+    compared = Compared.of(records_of(item_dataset(table, options, as_records=True), ids))
+    counts = CountVectorizer(analyzer="char_wb", ngram_range=(3, 3)).fit_transform(items["name"]).toarray()
+    vectors = normalize(np.where(counts, 1 + np.log(counts.clip(1)), 0) * np.log1p(120 / (counts > 0).sum(axis=0)))
+    cosines = vectors @ vectors.T - np.eye(120)
+    np.testing.assert_allclose(compared.candidates.cosines, -np.sort(-cosines)[:, :NEAREST], atol=1e-5)
+    shared = (vectors[:2] ** 2 * (vectors[0] * vectors[1] > 0)).sum(axis=1)
+    expected = [cosines[0, 1], shared.max(), shared.min()]
+    np.testing.assert_allclose(compared.comparisons(np.array([[0, 1]]))[0, 3:6], expected, atol=1e-5)
+
+
+def test_blanks_are_no_evidence_and_unrelated_tables_have_no_links(model):
+    blank = people(20, 5)[::2].assign(street="", town="", clerk="")
+    blank.iloc[0, 1] = ""
+    assert model.match(blank).empty
+    assert robml.match(people(200, 6)[::2], people(200, 7)[::2]).empty
+
+
+def test_a_cluster_is_no_chain_and_may_be_larger_than_the_candidates():
+    chain = np.column_stack([np.arange(9), np.arange(1, 10)])
+    numbers = clusters(chain, np.linspace(0.9, 0.6, 9))
+    assert numbers.tolist() == [0, -1, 1, -1, 2, -1, 3, -1, 4]
+    items = people(100, 8)
+    found = robml.match(
+        pd.concat([items, items.iloc[[0] * 28].assign(id=[f"c{i}" for i in range(28)])], ignore_index=True)
+    )
+    assert found["cluster"].value_counts().max() == 30 * 29 / 2
+
+
+def two_tables(n, seed):
+    """Their ids are the same, and their rows are not."""
+    items = people(n, seed)
+    order = np.random.default_rng(seed).permutation(n)
+    return items[::2].assign(id=range(n)), items[1::2].iloc[order].assign(id=range(n)).iloc[:, ::-1], order
+
+
+def test_asked_pairs_can_be_labelled_in_a_spreadsheet_and_learnt_from(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    a, b, order = two_tables(120, 9)
+    a.to_csv("a.csv", index=False)
+    b[:100].to_csv("b.csv", index=False)
+    assert invoke_line("match a.csv b.csv --ask 20 --out ask.csv").exit_code == 0
+    assert invoke_line("match a.csv b.csv --ask 20 --out ask.csv").exit_code == 2
+    asked = pd.read_csv("ask.csv")
+    assert list(asked)[:5] == ["id_a", "id_b", "same", "name_a", "name_b"]
+    assert asked["same"].isna().all()
+    asked["same"] = (asked["id_a"] == order[asked["id_b"]]).astype(object).where(asked.index >= 5)
+    asked.to_excel("ask.xlsx", index=False)
+    output = invoke_line("fit a.csv --other b.csv --pairs ask.xlsx --out m.robml").output
+    assert "15 pairs" in output
+    model = robml.load("m.robml")
+    links = model.match("a.csv", "b.csv", one_to_one=True).astype({"id_a": int, "id_b": int})
+    assert np.sum(links["id_a"] == order[links["id_b"]]) == len(links) >= 98
+    again = model.match("a.csv", "b.csv", ask=50).astype({"id_a": int, "id_b": int})
+    assert again.merge(asked[5:], on=["id_a", "id_b"]).empty
+    command = invoke_line("match m.robml a.csv b.csv --sample 30 --out check.csv").output.split("robml ")[-1]
+    assert len(pd.read_csv("check.csv").merge(links, on=["id_a", "id_b"])) == 30
+    limit = invoke_line(command.splitlines()[0].replace("COUNT", "0")).output.split()[0]
+    assert float(limit) == pytest.approx(1 - 0.05 ** (1 / 30), abs=1e-4)
+
+
+def test_the_scores_are_estimates_and_a_recall_sets_the_threshold(model):
+    assert {"precision", "recall", "f1"} < set(model.scores)
+    assert model.certificate["status"].item() == "assumption_unmet"
+    assert "certified" not in repr(model)
+    choosy = robml.fit(people(100, 0), pairs=pairs_of(100, 0), recall=0.5)
+    assert choosy.linker.threshold > 0.5
+    assert 0.5 <= choosy.scores["recall"] < 0.9
 
 
 def test_the_command_links_two_tables(model, tmp_path, monkeypatch):

@@ -229,6 +229,17 @@ class Kind:
     def describe(cls, feature: Feature) -> str:
         return feature.kind
 
+    @classmethod
+    def compare(cls, first: Array, second: Array) -> list[Array]:
+        """For linking records: how far apart the values of each pair are. NaN where either is missing."""
+        gaps = np.abs(first - second)
+        return [np.log1p(gaps), gaps / np.maximum(np.maximum(np.abs(first), np.abs(second)), 1e-300)]
+
+    @classmethod
+    def spelling(cls, feature: Feature, words: Words) -> Callable[[float], str] | None:
+        """For linking records: how to write a value, if its letters or digits are to be compared too."""
+        return None
+
     def names(self, feature: Feature) -> list[str]:
         """One name for each output."""
         raise NotImplementedError

@@ -75,6 +75,10 @@ class Category(Kind):
         levels = feature.levels or []
         return f"category, {len(levels)} values: {listed((level[:20] for level in levels), 4)}"
 
+    @classmethod
+    def compare(cls, first: Array, second: Array) -> list[Array]:
+        return [np.where((first >= 0) & (second >= 0), first != second, np.nan)]
+
     @property
     def _n_statistics(self) -> int:
         return 0 if self.statistics is None else self.statistics.shape[1]

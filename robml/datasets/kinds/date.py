@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import ClassVar
@@ -22,8 +23,9 @@ from robml.datasets.calendar import (
     needs_order,
     order_of,
     seconds_of_duration,
+    spelt_date,
 )
-from robml.datasets.kinds.base import Cells, Column, Feature, Kind, are_few
+from robml.datasets.kinds.base import Cells, Column, Feature, Kind, Words, are_few
 from robml.errors import InputError, brief
 from robml.formats.cells import MISSING_AMONG_NUMBERS, is_number
 from robml.notices import Code
@@ -125,6 +127,14 @@ class Date(Kind):
     @classmethod
     def describe(cls, feature: Feature) -> str:
         return "date" + {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}.get(feature.order, "")
+
+    @classmethod
+    def compare(cls, first: Array, second: Array) -> list[Array]:
+        return [np.log1p(np.abs(first - second) / SECONDS_A_DAY)]
+
+    @classmethod
+    def spelling(cls, feature: Feature, words: Words) -> Callable[[float], str]:
+        return lambda seconds: spelt_date(seconds).replace("-", "")
 
     def names(self, feature: Feature) -> list[str]:
         outputs = ["days", *(f"{cycle} {wave}" for cycle in self.cycles for wave in ("sin", "cos"))]

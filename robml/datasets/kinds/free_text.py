@@ -4,14 +4,14 @@ import hashlib
 import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from robml.datasets.kinds.base import ID_NAME, Cells, Column, Feature, Kind
+from robml.datasets.kinds.base import ID_NAME, Cells, Column, Feature, Kind, Words
 from robml.datasets.patterns import MAX_WORDS
 from robml.formats.cells import is_number, loose_name
 from robml.formats.raw import Text
@@ -118,6 +118,14 @@ class FreeText(Kind):
     @classmethod
     def describe(cls, feature: Feature) -> str:
         return "prose" if feature.n_outputs == PROSE_OUTPUTS else "short text"
+
+    @classmethod
+    def compare(cls, first: Array, second: Array) -> list[Array]:
+        return []  # its values are only keys to its text
+
+    @classmethod
+    def spelling(cls, feature: Feature, words: Words) -> Callable[[float], str]:
+        return words.__getitem__
 
     def names(self, feature: Feature) -> list[str]:
         return [f"{feature.name} {j}" for j in range(self.n_outputs)] + [

@@ -4,17 +4,18 @@ import itertools
 import math
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import ClassVar
 
 import numpy as np
 
-from robml.datasets.kinds.base import ID_NAME, Cells, Column, Feature, Kind, are_few
+from robml.datasets.kinds.base import ID_NAME, Cells, Column, Feature, Kind, Words, are_few
 from robml.datasets.kinds.category import Category
 from robml.datasets.patterns import PLAIN, Parsed, are_names, common_patterns, parse, shown
 from robml.errors import InputError, listed
-from robml.formats.cells import CURRENCY, GROUPED, MISSING_AMONG_NUMBERS, TRUTH, UNIT, number, proven_mark
+from robml.formats.cells import CURRENCY, GROUPED, MISSING_AMONG_NUMBERS, TRUTH, UNIT, number, proven_mark, spelling
 from robml.notices import Code
 from robml.numerics import Array
 
@@ -105,6 +106,11 @@ class Number(Kind):
             content = "number" if count == 1 else f"vector of {count} numbers"
             return f"{content}, written as {listed((repr(shown(pattern)) for pattern in feature.patterns), 3)}"
         return f"number, in {feature.unit}" if feature.unit else "number"
+
+    @classmethod
+    def spelling(cls, feature: Feature, words: Words) -> Callable[[float], str] | None:
+        """A long whole number is a code, such as a postcode, in which a digit may be mistyped."""
+        return spelling if feature.is_whole and (feature.largest or 0) >= 100 else None
 
     def names(self, feature: Feature) -> list[str]:
         return [feature.name, f"{feature.name} is missing"]

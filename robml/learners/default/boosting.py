@@ -12,7 +12,6 @@ from robml.predictors.trees import TreesHead
 
 MAX_ROUNDS = 1000
 PATIENCE = 30  # rounds without a gain on the held rows
-SECOND = {"extra_trees": True, "num_leaves": 63, "learning_rate": 0.07}
 PARAMETERS = {
     "learning_rate": 0.06,
     "max_depth": 8,  # a row walks every tree to its full depth
@@ -26,8 +25,8 @@ PARAMETERS = {
 }
 
 
-def boosted_trees(training: Training, train: Array, held: Array, seed: int) -> tuple[TreesHead, TreesHead]:
-    """Trees on the rows `train`, stopped where they do best on `held`; and their mean with as many on all rows."""
+def boosted_trees(training: Training, train: Array, held: Array, seed: int) -> TreesHead:
+    """Trees on the rows `train`, with as many rounds as do best on the rows `held`."""
     import lightgbm
 
     classes = None
@@ -50,24 +49,13 @@ def boosted_trees(training: Training, train: Array, held: Array, seed: int) -> t
         parameters = PARAMETERS | objective | {"seed": seed, "num_threads": threads}
         everything = lightgbm.Dataset(training.X, y, weight=weights, params=parameters).construct()
         stop = lightgbm.early_stopping(PATIENCE, verbose=False)
-        first = lightgbm.train(
-            parameters,
-            everything.subset(np.sort(train)),
-            MAX_ROUNDS,
-            [everything.subset(np.sort(held))],
-            callbacks=[stop],
-        )
-        # The second has random thresholds, so that the two err differently.
-        second = lightgbm.train(parameters | SECOND | {"seed": seed + 1}, everything, first.best_iteration)
-
-    def head_of(*boosters: Any) -> TreesHead:
-        trees = [tree["tree_structure"] for booster in boosters for tree in booster.dump_model()["tree_info"]]
-        arrays = _as_arrays(trees, first.num_model_per_iteration())
-        arrays["values"] *= unit / len(boosters)
-        offset = np.full(arrays["roots"].shape[1], center)
-        return TreesHead(**arrays, offset=offset, classes=classes, n_classes=training.n_classes)
-
-    return head_of(first), head_of(first, second)
+        fitted, judged = (everything.subset(np.sort(rows).tolist()) for rows in (train, held))
+        booster = lightgbm.train(parameters, fitted, MAX_ROUNDS, [judged], callbacks=[stop])
+    trees = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
+    arrays = _as_arrays(trees, booster.num_model_per_iteration())
+    arrays["values"] *= unit
+    offset = np.full(arrays["roots"].shape[1], center)
+    return TreesHead(**arrays, offset=offset, classes=classes, n_classes=training.n_classes)
 
 
 def _as_arrays(trees: list[dict[str, Any]], n_outputs: int) -> dict[str, Array]:
