@@ -4,6 +4,7 @@
 split by Mudgal et al. 2018) and febrl/ (Peter Christen's synthetic dataset 3, cut in two by person).
 """
 
+import contextlib
 import tempfile
 import time
 from pathlib import Path
@@ -55,6 +56,7 @@ def _splink(tables: list[Path]) -> pd.DataFrame:
 
     import splink
     import splink.comparison_library as library
+    from splink.internals.exceptions import EMTrainingException
 
     frames = [pd.read_csv(path, dtype=str).astype(object) for path in tables]
     name, *fields = frames[0].columns
@@ -70,7 +72,8 @@ def _splink(tables: list[Path]) -> pd.DataFrame:
     logging.getLogger("splink").setLevel(logging.ERROR)
     linker.training.estimate_u_using_random_sampling(max_pairs=1e6, seed=1)
     for rule in rules[:3]:
-        linker.training.estimate_parameters_using_expectation_maximisation(rule)
+        with contextlib.suppress(EMTrainingException):  # if no two records agree on that field
+            linker.training.estimate_parameters_using_expectation_maximisation(rule)
     found = linker.inference.predict(threshold_match_probability=0.5).as_pandas_dataframe()
     return found[[f"{name}_l", f"{name}_r"]]
 

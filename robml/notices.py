@@ -54,6 +54,7 @@ class Code(StrEnum):
     NUMERIC_TARGET = "numeric_target"
     LAST_COLUMN = "last_column"
     WEIGHTLESS = "weightless"
+    AMONG = "among"
 
 
 class Wording(NamedTuple):
@@ -86,6 +87,7 @@ WORDINGS = {
     Code.LAST_COLUMN: Wording(
         "the label is the last column, {column!r}; to choose another, set `label`", is_warning=False
     ),
+    Code.AMONG: Wording("in the table under `among`, {text}"),
     Code.WEIGHTLESS: Wording("{rows} rows of weight 0 are left out", is_warning=False),
     Code.LAYOUT: Wording("{text}", is_warning=False),
     Code.EMPTY_COLUMN: Wording("{items} is left out, as it is empty", is_warning=False),

@@ -1,7 +1,6 @@
 """`robml fit`, and the commands that use the model that it saves."""
 
 import logging
-import os
 import shlex
 import time
 from pathlib import Path
@@ -56,12 +55,16 @@ def fit(
     source: Annotated[str, typer.Argument(metavar="TABLE", help="Your table; or a config, to fit one of its methods.")],
     out: Annotated[Path, typer.Option(help="The model file to write, such as model.robml.")],
     label: Label = None,
+    no_label: Annotated[
+        bool,
+        typer.Option("--no-label", help="Learn only what the rows look like: for neighbours, clusters and outliers."),
+    ] = False,
     method: Annotated[
         str | None, typer.Option(help="An algorithm of `robml list`, or a config's method. Otherwise: default.")
     ] = None,
     holdout: Annotated[
         float | None,
-        typer.Option(help="The share held out to score and certify. Default: 0.2. With 0, every row is fitted."),
+        typer.Option(help="The share held out. Default: 0.2. With 0, all rows are fitted, and nothing is certified."),
     ] = None,
     settings: KeyOptions = None,
     pairs: Annotated[Path | None, typer.Option(help="Learn from this file of two ids and same/different.")] = None,
@@ -104,7 +107,7 @@ def fit(
             refuse_foreign(out, advice=FORCE, start=SIGNATURE)
         with logging_to(_Progress()):
             second = None if other is None else table.model_copy(update={"path": other})
-            model = fit_model(table, stated, keys, holdout, links, wishes, second)
+            model = fit_model(table, stated, keys, holdout, links, wishes, second, not no_label)
         model.save(out, force)
         say(repr(model), f"wrote {out}; use it with: {next_command(model.assessment, shlex.quote(str(out)))}")
 
@@ -181,6 +184,12 @@ def predict(
     reasons: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Add the K columns that move each prediction most.")
     ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Give every row's reasons for this one class.")
+    ] = None,
+    novelty: Annotated[
+        bool, typer.Option("--novelty", help="Add a p-value, which is small for a row unlike the training rows.")
+    ] = False,
     settings: FormatKeys = None,
     search: Search = "exact",
     force: Force = False,
@@ -192,7 +201,7 @@ def predict(
         from robml.model.writing import Extras, write_predictions
 
         model, options = _open(model_file, table, settings, [out])
-        extras = Extras(coverage, by_class, not on_average, max_error, reasons or 0)
+        extras = Extras(coverage, by_class, not on_average, max_error, reasons or 0, positive, novelty)
         if links := LinkFile.given(pairs, triplets):
             from robml.model.writing import write_judgements
 
@@ -297,32 +306,31 @@ def neighbors(
     table: NewTable,
     out: Annotated[Path, typer.Option(help="The CSV to write: k rows for each input row.")],
     k: Annotated[int, typer.Option("-k", "--k", min=1, help="How many neighbours.")] = 5,
+    among: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="Search this table. Default: the training rows.")
+    ] = None,
     settings: FormatKeys = None,
     search: Search = "exact",
     force: Force = False,
 ) -> None:
-    """Explain predictions by the nearest training rows."""
+    """Find the rows that are most like each of yours."""
     with reporting_errors():
         from robml.model.writing import write_neighbors
 
         model, options = _open(model_file, table, settings, [out])
-        _report(write_neighbors(model.with_search(search), options, k, out, force), out)
+        tables = [options] if among is None else [options, _table(among, settings, [out])]
+        _report(write_neighbors(model.with_search(search), tables, k, out, force), out)
 
 
 def report_model(paths: list[Path], claims: Path | None, out: Path | None, force: bool) -> None:
     with reporting_errors():
-        from robml.files.folder import write_text
-        from robml.files.ownership import check_output, is_model_page
+        from robml.files.ownership import check_output
         from robml.model.model import load
-        from robml.model.writing import FORCE
-        from robml.report.model.page import model_page
+        from robml.report.model.page import write_model_page
 
         if len(paths) > 1 or claims or paths[0].is_dir():
             raise InputError("give one model, with or without --out; or else results folders, with or without --claims")
         out = out or paths[0].with_suffix(".html")
         check_output(out, [paths[0]])
-        model = load(paths[0])
-        if not force and os.path.lexists(out) and not is_model_page(out):
-            raise InputError(f"{out} would be overwritten, and is not the page of a robml model; {FORCE}")
-        write_text(out, model_page(model, paths[0].stem), force=True)
+        write_model_page(load(paths[0]), paths[0].stem, out, force)
         say(f"wrote {out}")

@@ -74,6 +74,13 @@ class Dataset:
         return digest.hexdigest()
 
     @property
+    def times_are_dates(self) -> bool:
+        """Whether the times are seconds since 1970, as dates are read. A count of days or of years is far smaller."""
+        return self.info.times is not None and bool(
+            np.ptp(self.info.times) > 1e5 and np.abs(self.info.times).max() > 1e8
+        )
+
+    @property
     def majority_error(self) -> float:
         return float(1.0 - np.bincount(self.y).max() / len(self.y))
 

@@ -9,6 +9,7 @@ from robml.datasets.dataset import Dataset
 from robml.datasets.kinds import KINDS
 from robml.datasets.kinds.base import Cells, Feature, Kind, Words
 from robml.datasets.kinds.category import Category
+from robml.datasets.schema import TableSchema
 from robml.numerics import Array
 from robml.numerics.column_scaling import Blocks
 
@@ -78,6 +79,19 @@ class Encoder:
             if found is not None:
                 squares += np.outer(found**2, [isinstance(block, Category), 1])
         return squares
+
+    def equal_scales(self, X: Array, schema: TableSchema) -> tuple[Array, Array]:
+        """A centre and a factor for each output, under which each of the table's own columns has a variance of 1."""
+        X = X[:: 1 + len(X) // 100_000].astype(np.float64)
+        center = (X / len(X)).sum(axis=0)
+        peaks = np.maximum(np.abs(X - center).max(axis=0), 1e-300)
+        deviations = np.where(peaks > 1e-12 * np.abs(center), peaks * ((X - center) / peaks).std(axis=0), 0.0)
+        blocks = self.layout(schema.features)
+        scales = deviations if blocks is None else blocks.scales(deviations)
+        factors = np.divide(1.0, scales, out=np.zeros(len(scales)), where=deviations > 0)
+        owners = schema.owners[1][self.sources]
+        variances = np.bincount(owners, (factors * deviations) ** 2)[owners]
+        return center, factors / np.sqrt(np.where(variances > 0, variances, 1.0))
 
     def layout(self, features: list[Feature]) -> Blocks | None:
         """Which outputs are scaled together; None if each is a number."""

@@ -153,8 +153,8 @@ def table_name(options: TableOptions) -> str:
     return options.name or Path(options.path.removesuffix(".gz").removesuffix(".zip")).stem
 
 
-def read_dataset(options: TableOptions, labelled: bool = True, of_items: bool = False) -> Dataset:
-    """Read a table. Without `labelled`, as for the items of pairs, `label` names a column of ids and y is all zeros."""
+def read_dataset(options: TableOptions, labelled: bool = True, time_is_feature: bool = False) -> Dataset:
+    """Read a table. Without `labelled`, `label` names a column of ids, and y is all zeros."""
     with naming(options.path):
         if options.group_pattern is not None and options.group is None:
             raise InputError("`group_pattern` has no meaning without `group`")
@@ -166,7 +166,7 @@ def read_dataset(options: TableOptions, labelled: bool = True, of_items: bool = 
         )
         if options.labels is not None:
             table = with_labels(table, options)
-        dataset = to_dataset(table, options, labelled, of_items)
+        dataset = to_dataset(table, options, labelled, time_is_feature=time_is_feature)
     if options.test is not None:
         with naming(f"`test`: {options.test}"):
             dataset = with_test_file(dataset, table, options)
@@ -198,7 +198,9 @@ def _roles(table: RawTable, options: TableOptions, labelled: bool) -> Roles:
     return roles
 
 
-def to_dataset(table: RawTable, options: TableOptions, labelled: bool, of_items: bool) -> Dataset:
+def to_dataset(
+    table: RawTable, options: TableOptions, labelled: bool, of_items: bool = False, time_is_feature: bool = False
+) -> Dataset:
     """Give meaning to the cells of a table that has been read."""
     strays: dict[str, Strays] = {}
     table = with_components(table, vector_widths(table), options, strays)
@@ -219,8 +221,12 @@ def to_dataset(table: RawTable, options: TableOptions, labelled: bool, of_items:
         if options.label is None and table.label is None and table.layout.format == "DataFrame" and table.header:
             notices.add(Code.LAST_COLUMN, column=label.name)
 
-    positions = _feature_positions(table, roles, options)
+    positions = _feature_positions(table, roles._replace(time=None) if time_is_feature else roles, options)
+    if roles.time is not None and options.time_format:
+        stated.setdefault(roles.time, "date")
     features = [feature for j in positions for feature in reader.infer(j, stated.get(j), of_items)]
+    # A later table need not say its time, as it once was no feature.
+    features = [replace(feature, optional=True) if feature.position == roles.time else feature for feature in features]
     if options.time_format and roles.time is None and all(feature.kind != "date" for feature in features):
         raise InputError("`time_format` has no meaning without `time` or a column of dates; name one under `dates`")
     X = reader.matrix(features, [feature.position for feature in features])
@@ -228,13 +234,14 @@ def to_dataset(table: RawTable, options: TableOptions, labelled: bool, of_items:
         _refuse_shifted_row(reader, y, label)
     notices.add(Code.STRAY_CELLS, items=[found.item(name) for name, found in (strays | (reader.strays or {})).items()])
     finds_ids = options.features is None and options.drop != []
-    features, kept, is_id = screening.screen_features(X, features, reader, finds_ids)
+    features, kept, is_id = screening.screen_features(X, features, reader, finds_ids, roles.time)
     if not kept.any():
         raise InputError("no feature column is left; check `features` and `drop`")
     info = _row_info(table, roles, options, notices)
     if labelled:
         measured = {f.position for f in features if f.kind in ("date", "duration") or f.patterns}
-        note_repeating_ids(reader, set(roles) | measured, y, info.groups)
+        dates = next((X[:, j] for j, feature in enumerate(features) if feature.kind == "date"), None)
+        note_repeating_ids(reader, set(roles) | measured, y, info, dates)
     if labelled and roles.time is None:
         screening.note_ordering_date(X, features, notices)
     # A distinct text or date names its row too, so it is passed through as an id is.

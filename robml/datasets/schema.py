@@ -46,8 +46,8 @@ class TableSchema:
     group: str | None = None  # the column of groups, which is among the ids
     group_pattern: str | None = None
     weight: str | None = None  # the column of row weights
+    item_id: str | None = None  # the column that names the rows; None for row numbers
     # For a model of pairs or triplets:
-    item_id: str | None = None  # the column that names the items; None for row numbers
     verdicts: list[str] = field(default_factory=list)  # how "different" and "the same" were spelt
 
     @property

@@ -19,6 +19,7 @@ from robml.notices import Code, Notices
 from robml.numerics import Array
 from robml.numerics.column_scaling import far_values
 from robml.numerics.ordering import n_distinct, row_hashes
+from robml.numerics.row_info import RowInfo
 
 MIN_GROUPS = 5
 # In a wider table, a column that looks like a group's id by its values alone is likely to do so by chance.
@@ -43,8 +44,10 @@ class Suspect(NamedTuple):
     is_sure: bool  # it is named or spelt like an id, and its rows share their label
 
 
-def note_repeating_ids(reader: ColumnReader, skipped: Container[int | None], y: Array, groups: Array | None) -> None:
-    """Warn of every column, feature or not, whose rows could be on both sides of a split by `groups`."""
+def note_repeating_ids(
+    reader: ColumnReader, skipped: Container[int | None], y: Array, info: RowInfo, dates: Array | None
+) -> None:
+    """Warn of every column, feature or not, whose rows could be on both sides of a split, unless it names series."""
     table = reader.table
     head = table.numbers[:200]
     is_whole = ((head == np.floor(head)) | np.isnan(head)).all(axis=0)
@@ -59,7 +62,8 @@ def note_repeating_ids(reader: ColumnReader, skipped: Container[int | None], y: 
             continue
         is_named = _GROUP_NAME.fullmatch(table.names[j]) is not None
         is_examined = is_named or j in table.texts or table.width <= MAX_COLUMNS_FOR_GROUPS
-        if is_examined and (suspect := _examined(reader, j, is_named, y, groups)):
+        suspect = _examined(reader, j, is_named, y, info.groups) if is_examined else None
+        if suspect and not _names_series(table.text(j).codes, info.times, dates):
             suspects.append(suspect)
     if suspects:
         # Among nested ids, the outermost that fixes the label holds all that a model could recognise.
@@ -68,6 +72,19 @@ def note_repeating_ids(reader: ColumnReader, skipped: Container[int | None], y: 
         reader.notices.add(
             Code.REPEATING_ID, items=[found.name for found in suspects], advice=best.advice, is_sure=is_sure
         )
+
+
+def _names_series(codes: Array, times: Array | None, dates: Array | None) -> bool:
+    """Whether the groups are the ones to be predicted later, such as cities: most of the latest rows continue one.
+
+    Unless `time` says so, they must also share their dates, as the rows of a panel do.
+    """
+    if times is None:
+        if dates is None or np.isnan(dates).any() or len(np.unique(dates)) * (codes.max() + 1) > 1.25 * len(codes):
+            return False
+        times = dates
+    is_late = times > np.quantile(times, 0.8)
+    return bool(is_late.any() and np.isin(codes[is_late], codes[~is_late]).mean() > 0.8)
 
 
 def _examined(reader: ColumnReader, position: int, is_named: bool, y: Array, groups: Array | None) -> Suspect | None:
@@ -247,16 +264,17 @@ def note_near_twins(name: str, levels: list[str], notices: Notices) -> None:
 
 
 def screen_features(
-    X: Array, features: list[Feature], reader: ColumnReader, finds_ids: bool
+    X: Array, features: list[Feature], reader: ColumnReader, finds_ids: bool, time: int | None
 ) -> tuple[list[Feature], Array, Array]:
     """The features, with the facts that a later table is read by; which to keep; and which only identify a row."""
     notices = reader.notices
     found = profile(X)
     is_id, may_be_id = find_row_ids(X, features, found, reader.table.header)
-    is_id &= finds_ids
+    can_be_id = finds_ids & np.array([feature.position != time for feature in features])
+    is_id &= can_be_id
     is_empty = found.n_missing == len(X)
     kept = ~is_empty & ~is_id
-    for code, mask in ((Code.EMPTY_COLUMN, is_empty), (Code.ROW_ID, is_id), (Code.MAYBE_ID, may_be_id & finds_ids)):
+    for code, mask in ((Code.EMPTY_COLUMN, is_empty), (Code.ROW_ID, is_id), (Code.MAYBE_ID, may_be_id & can_be_id)):
         notices.add(code, items=[features[j].name for j in np.flatnonzero(mask)])
     for j in np.flatnonzero(kept & ~np.isnan(found.farthest)):
         if features[j].kind == "number":
@@ -290,10 +308,13 @@ def _screen_categories(features: list[Feature], kept: Array, notices: Notices) -
 
 
 def note_ordering_date(X: Array, features: list[Feature], notices: Notices) -> None:
-    """Point out a date by which the table is sorted, as its user may mean to predict later rows."""
+    """Point out a date by which the table or each series is sorted, as its user may mean to predict later rows."""
     for j, feature in enumerate(features):
         if feature.kind == "date" and len(X) >= MIN_ROWS_FOR_IDS:
             steps = np.diff(X[~np.isnan(X[:, j]), j])
-            if np.count_nonzero(steps) >= 4 and ((steps >= 0).all() or (steps <= 0).all()):
+            if (
+                np.count_nonzero(steps) >= 4
+                and min(np.sum(steps < 0), np.sum(steps > 0)) <= np.count_nonzero(steps) / 20
+            ):
                 notices.add(Code.ORDERING_DATE, column=feature.name)
                 return

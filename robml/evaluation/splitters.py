@@ -1,5 +1,6 @@
 """Splitting rows, groups, stretches of time and tuples, so that nothing is on both sides."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -199,6 +200,20 @@ def _cut_in_time(times: Array, groups: Array | None, cuts: list[int]) -> list[Ar
         for place in range(1, len(parts)):
             parts[place] = parts[place][~np.isin(groups[parts[place]], groups[np.concatenate(parts[:place])])]
     return parts
+
+
+def rolling_origins(info: RowInfo, share: float, count: int, validation: float) -> list[Split]:
+    """Splits that each test a stretch of the latest `share` of the rows, and train on all that came before it."""
+    assert info.times is not None
+    n = len(info.times)
+    origins = np.linspace(n * (1 - share), n, count + 1).round().astype(int).tolist()
+    splits = []
+    for start, stop in itertools.pairwise(origins):
+        train, tuning, test, _ = _cut_in_time(info.times, info.groups, [round(start * (1 - validation)), start, stop])
+        splits.append(Split(train, tuning, test))
+    # With few distinct times, the stretches can coincide.
+    distinct = {int(split.test[0]): split for split in splits if len(split.test) and len(split.train) > 1}
+    return list(distinct.values())
 
 
 def inner_folds(classes: Array, info: RowInfo, n_folds: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:

@@ -39,15 +39,13 @@ class Wishes(NamedTuple):
     def rule(self) -> str:
         return next((name for name in THRESHOLD_RULES if getattr(self, name) is not None), "")
 
-    def check(self, holds_out: bool) -> None:
+    def check(self) -> None:
         if not isinstance(self.neighbors, bool):
             raise InputError(f"neighbors must be true or false; got {brief(self.neighbors)}")
         if len(rules := [name for name in THRESHOLD_RULES if getattr(self, name) is not None]) > 1:
             raise InputError(f"{' and '.join(rules)} each set the threshold; give only one of them")
         if self.rule in ("recall", "precision"):
             check_share(self.rule, getattr(self, self.rule))
-            if not holds_out:
-                raise InputError(f"a threshold for a {self.rule} is chosen on held-out rows; give a holdout above 0")
         ratio = self.cost_ratio
         if ratio is not None and (isinstance(ratio, bool) or not isinstance(ratio, Real) or not 0 < ratio < math.inf):
             raise InputError(f"cost_ratio must be a finite number above 0; got {brief(ratio)}")

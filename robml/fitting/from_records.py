@@ -30,7 +30,7 @@ NOT_DRAWN = "a pair's score depends on the other records, and labelled pairs are
 
 class LinkedRecords:
     def __init__(self, linked: Linked, wishes: Wishes) -> None:
-        wishes.check(holds_out=True)
+        wishes.check()
         if wishes.positive is not None:
             raise InputError("`positive` has no meaning with --pairs, where it is the pairs that are the same")
         assert linked.links.same is not None

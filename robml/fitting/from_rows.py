@@ -7,26 +7,20 @@ import numpy as np
 from robml.datasets.encoder import encoded_width
 from robml.datasets.reading import read_dataset
 from robml.errors import InputError, naming
-from robml.evaluation.scores import Answers
-from robml.evaluation.splitters import Split
-from robml.fitting.assess import (
-    certify_fit,
-    column_weights,
-    holdout_flaw,
-    plain_score,
-    sample_flaw,
-    score_with_interval,
-)
+from robml.evaluation.obvious import obvious_guesses
+from robml.evaluation.scores import SCORES, Answers
+from robml.evaluation.splitters import Split, rolling_origins
+from robml.fitting.assess import certify_fit, column_weights, holdout_flaw, sample_flaw, score_with_interval
 from robml.fitting.deciding import Wishes, first_decision
-from robml.fitting.held_out import answer_held_out, with_spread
-from robml.fitting.importances import giveaways, measure_importances
+from robml.fitting.held_out import MAX_STORED_CLASSES, answer_held_out, decided, pooled, with_spread
+from robml.fitting.importances import giveaways, measure_importances, ranked
 from robml.fitting.method import Method, check_recipe, prepare_method
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Draw, Parts, check_split, draw_parts, split_notices
 from robml.fitting.train import Fit, fit_best, predictor_of
 from robml.formats.options import TableOptions
 from robml.learners.default.metric import DefaultMetric
-from robml.model.assessment import Assessment
+from robml.model.assessment import Assessment, Obvious
 from robml.notices import Code, Notices
 from robml.numerics.memory import require_memory
 from robml.numerics.search import import_faiss
@@ -34,6 +28,8 @@ from robml.numerics.threads import single_threaded_blas
 from robml.progress import log
 
 ESTIMATE_FOLDS = 5
+ORIGINS = 3
+SAW_EVERY_ROW = "the model saw every row, and its figures come from other fits"
 ESTIMATE_SHARE = 0.2
 TUNING_SHARE = 0.1
 # The bounds on the model's own error, and those that a key asks for.
@@ -45,7 +41,7 @@ class LabelledRows:
     def __init__(
         self, table: TableOptions, method: Method, settings: FitSettings, holdout: float, wishes: Wishes
     ) -> None:
-        wishes.check(holdout > 0 or table.test is not None)
+        wishes.check()
         self.wishes = wishes
         if settings.search == "faiss":
             import_faiss()
@@ -55,10 +51,11 @@ class LabelledRows:
         bounds = settings.bounds.model_copy(update={"only": ERROR_BOUNDS + asked, "progressive": False})
         self.settings = settings.model_copy(update={"bounds": bounds})
         self.method = method
-        self.dataset = read_dataset(table)
+        self.dataset = read_dataset(table, time_is_feature=True)
         settings.check_task(self.dataset.task)
         self.scores = settings.scores_for(self.dataset.task)
-        self.holds_out = holdout > 0 or self.dataset.n_fixed_test > 0
+        # Rows in time have no certificate to lose, and the latest of them say the most about what comes next.
+        self.holds_out = (holdout > 0 and table.time is None) or self.dataset.n_fixed_test > 0
         validation = (settings.splits.validation or TUNING_SHARE) if method.tune else 0.0
         self.draw = replace(Draw.of(settings), folds=None, validation=validation, test=holdout or ESTIMATE_SHARE)
         splitter = self.draw.splitter(self.dataset)
@@ -70,7 +67,7 @@ class LabelledRows:
         width = encoded_width(self.dataset.schema.features)
         floats = self.dataset.X.itemsize / 2 * len(self.dataset.y) * width
         require_memory(floats, f"{self.dataset.name} with {width:,} columns", "drop columns")
-        self.notices = split_notices(self.dataset, splitter)
+        self.notices = split_notices(self.dataset, splitter) if self.holds_out else self.dataset.notices
         with naming(f"method {method.title!r}"):
             self.recipe = prepare_method(method, settings.standardize, task=self.dataset.task)
             if slow := check_recipe(self.recipe, len(self.first_split.train), {width}, self.scores):
@@ -78,7 +75,8 @@ class LabelledRows:
         unused: list[str] = [
             key for key in ("time_limit", "predictions", "matrices") if key in settings.model_fields_set
         ]
-        unused += ["splits.repeats"] * ("repeats" in settings.splits.model_fields_set)
+        if "repeats" in settings.splits.model_fields_set:
+            unused.append("splits.repeats")
         self.notices.add(Code.UNUSED_KEYS, items=unused)
 
     def split(self) -> Parts:
@@ -120,47 +118,76 @@ class LabelledRows:
             classes=self.dataset.classes,
             decision=self.decision,
         )
-        if not self.holds_out:
-            return self._cross_validated(assessment)
-        log.info("scoring and certifying")
-        held, answers, decision = answer_held_out(fit, parts, self.scores, self.decision, assessment.delta)
-        assessment = replace(assessment, decision=decision)
-        bounds = self.settings.bounds.model_copy(update={"delta": assessment.decided_delta})
-        rows = certify_fit(self.recipe, parts, self.settings.model_copy(update={"bounds": bounds}), fit, answers)
-        log.info("measuring the columns' importances")
-        with single_threaded_blas():
-            importances = measure_importances(fit.predictor, parts, assessment.weights)
+        log.info("scoring")
+        splits = [parts.split] if self.holds_out else self._other_splits()
+        answered = []
+        measured = []
         notices = Notices()
-        notices.add(Code.GIVEAWAY, items=giveaways(importances, parts))
-        return replace(
+        for number, split in enumerate(splits):
+            own_parts = parts
+            own_fit = fit
+            if not self.holds_out:
+                log.info(f"cross-validating, fit {number + 1} of {len(splits)}")
+                own_parts = replace(draw_parts(self.dataset, self.draw, split), is_fold=True)
+                own_fit = self.train(own_parts)
+            answered.append(answer_held_out(own_fit, own_parts, self.scores))
+            with single_threaded_blas():
+                measured.append(measure_importances(own_fit.predictor, own_parts, assessment.weights, len(splits)))
+        importances = ranked(measured, self.dataset.schema.owners[0])
+        notices.add(Code.GIVEAWAY, items=giveaways(importances, own_parts))
+        rows = np.concatenate([split.test for split in splits])
+        held, precisions = pooled(answered, self.dataset.info.take(rows))
+        held, decision = decided(held, fit, parts, self.decision, assessment.delta)
+        answers = Answers(held.predictions, held.probabilities, precisions, held.weights)
+        tested = replace(parts, test=parts.test._replace(y=held.labels), split=parts.split._replace(test=rows))
+        assessment = replace(
             assessment,
-            n_scored=len(parts.test.y),
+            decision=decision,
+            n_scored=len(rows),
             n_groups=0 if held.groups is None else held.n_units,
-            scores={name: score_with_interval(name, parts, answers) for name in self.scores},
-            bounds=[row for row in rows if row.status != "not_applicable"],
-            held_out=held,
-            flaw=sample_flaw(parts) or holdout_flaw(parts),
+            scores={name: score_with_interval(name, tested, answers) for name in self.scores},
+            held_out=held if len(self.dataset.classes) <= MAX_STORED_CLASSES else replace(held, probabilities=None),
             importances=importances,
+            obvious=self._obvious(splits, answers),
             notices=notices,
         )
+        if not self.holds_out:
+            return replace(assessment, n_other_fits=len(splits), flaw=parts.splitter.flaw or SAW_EVERY_ROW)
+        bounds = self.settings.bounds.model_copy(update={"delta": assessment.decided_delta})
+        certified = certify_fit(self.recipe, parts, self.settings.model_copy(update={"bounds": bounds}), fit, answers)
+        return replace(
+            assessment,
+            bounds=[row for row in certified if row.status != "not_applicable"],
+            flaw=sample_flaw(parts) or holdout_flaw(parts),
+        )
 
-    def _cross_validated(self, assessment: Assessment) -> Assessment:
-        """Estimate the scores from other fits: on folds or, with `time`, on the earlier rows."""
-        folds = None
-        if self.dataset.info.times is None:
-            folds = min(ESTIMATE_FOLDS, self.draw.splitter(self.dataset).count_units(np.arange(len(self.dataset.y))))
-        labels = []
-        answers = []
-        for number in range(folds or 1):
-            log.info(f"cross-validating, fold {number + 1} of {folds or 1}")
-            parts = draw_parts(self.dataset, replace(self.draw, folds=folds, split=number))
-            labels.append(parts.test.y)
-            answers.append(answer_held_out(self.train(parts), parts, self.scores, self.decision, assessment.delta)[1])
-        y = np.concatenate(labels)
+    def _other_splits(self) -> list[Split]:
+        """The splits by which a model of all rows is scored: folds, or with `time`, rolling origins."""
+        if self.dataset.info.times is not None:
+            return rolling_origins(self.dataset.info, self.draw.test, ORIGINS, self.draw.validation) or [
+                self.first_split
+            ]
+        n_units = self.draw.splitter(self.dataset).count_units(np.arange(len(self.dataset.y)))
+        splitter = replace(self.draw, folds=min(ESTIMATE_FOLDS, n_units)).splitter(self.dataset)
+        splits = list(map(splitter.split, range(splitter.n_splits)))
+        # A fold that took all rows of the only other class leaves nothing to learn.
+        return [split for split in splits if np.ptp(self.dataset.y[split.train]) > 0] or splits
+
+    def _obvious(self, splits: list[Split], answers: Answers) -> Obvious | None:
+        """For rows in time: the best guess that repeats an earlier label, in the series that the categories name."""
+        dataset = self.dataset
+        if dataset.info.times is None:
+            return None
+        name = "error" if dataset.classes else "mae"
+        categories = [feature.kind == "category" for feature in dataset.schema.features]
+        series = np.unique(np.nan_to_num(dataset.X[:, categories], nan=-1), axis=0, return_inverse=True)[1].ravel()
+        y = dataset.y[np.concatenate([split.test for split in splits])]
         scores = {
-            name: plain_score(name, y, Answers.joined(answers), len(self.dataset.classes)) for name in self.scores
+            title: SCORES[name].function(y, Answers(dataset.y[rows], weights=answers.weights))
+            for title, rows in obvious_guesses(dataset.info.times, series, splits, dataset.times_are_dates)
         }
-        return replace(assessment, n_other_fits=folds or 1, n_scored=len(y), scores=scores)
+        best = min(scores, key=scores.__getitem__)
+        return Obvious(best, name, scores[best], SCORES[name].function(y, answers))
 
     def _method_title(self, fit: Fit) -> str:
         details = [] if isinstance(fit.estimator, DefaultMetric) else [type(fit.estimator).__name__]

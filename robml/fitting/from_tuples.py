@@ -83,7 +83,7 @@ class LinkedItems:
             raise InputError(
                 f"`{unusable[0]}` has no meaning with --{kind}, unless they are pairs of records with text"
             )
-        wishes.check(holds_out=True)
+        wishes.check()
         self.keeps_rows = wishes.neighbors
         self.kind = kind
         self.holdout = holdout

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robml.evaluation.scores import SCORES, Answers
+from robml.evaluation.scores import SCORES
 from robml.fitting.deciding import with_threshold
 from robml.fitting.split import Parts
 from robml.fitting.train import Fit
@@ -14,7 +14,7 @@ from robml.learners.core.training import OutOfFold, at_most_rows
 from robml.learners.gp.bins import fit_bins
 from robml.model.assessment import Decision, HeldOut
 from robml.numerics import Array
-from robml.numerics.row_info import take
+from robml.numerics.row_info import RowInfo, take
 from robml.numerics.threads import single_threaded_blas
 from robml.predictors.predictor import Spread, answer_chunks, of_classes
 
@@ -97,47 +97,56 @@ def with_spread(fit: Fit, parts: Parts) -> Fit:
     return replace(fit, predictor=replace(fit.predictor, spread=spread))
 
 
-def answer_held_out(
-    fit: Fit, parts: Parts, scores: list[str], decision: Decision | None, delta: float
-) -> tuple[HeldOut, Answers, Decision | None]:
-    """The record of the test rows, their answers for the scores, and the decision with its threshold."""
+def answer_held_out(fit: Fit, parts: Parts, scores: list[str]) -> tuple[HeldOut, Array | None]:
+    """The record of the test rows; and each one's precision at R, if a score needs that."""
     X, y = parts.test
     predictor = fit.predictor
     n_classes = len(parts.dataset.classes)
     needs = {SCORES[name].needs for name in scores}
-    keeps_all = 0 < n_classes <= MAX_STORED_CLASSES
     found: dict[str, list[Array]] = defaultdict(list)
     for rows in answer_chunks(len(y), n_classes):
         predictions, probabilities = predictor.answer(X[rows])
         found["predictions"].append(predictions)
         if probabilities is None:
-            scores_of_rows = np.abs(y[rows] - predictions) / predictor.spreads(X[rows], predictions)
-            found["scores"].append(np.where(y[rows] < predictor.lowest, np.inf, scores_of_rows))  # no interval holds it
-            continue
-        found["scores"].append(of_classes(predictor.nonconformity(X[rows], probabilities), y[rows]))
-        found["confidences"].append(of_classes(probabilities, predictions))
-        if keeps_all or "probabilities" in needs:
-            found["probabilities"].append(probabilities)
-    groups = take(parts.dataset.info.groups, parts.split.test)
-    held = HeldOut(
-        labels=y,
-        weights=take(parts.dataset.info.weights, parts.split.test),
-        groups=None if groups is None else np.unique(groups, return_inverse=True)[1],
-        **{name: np.concatenate(values) for name, values in found.items()},
+            badness = np.abs(y[rows] - predictions) / predictor.spreads(X[rows], predictions)
+            is_reachable = y[rows] >= predictor.lowest
+        else:
+            badness = of_classes(predictor.nonconformity(X[rows], probabilities), y[rows])
+            is_reachable = np.isin(y[rows], parts.train.y)
+            found["confidences"].append(of_classes(probabilities, predictions))
+            if n_classes <= MAX_STORED_CLASSES or "probabilities" in needs:
+                found["probabilities"].append(probabilities)
+        found["scores"].append(np.where(is_reachable, badness, np.inf))  # no set or interval would hold the label
+    held = HeldOut(labels=y, **{name: np.concatenate(values) for name, values in found.items()})
+    return held, predictor.answers(parts.test, needs).precisions if "precisions" in needs else None
+
+
+def pooled(answered: list[tuple[HeldOut, Array | None]], info: RowInfo) -> tuple[HeldOut, Array | None]:
+    """The records of one test set, or of several folds, as one. `info` is of their rows, in order."""
+    helds, precisions = zip(*answered, strict=True)
+    arrays = {
+        name: np.concatenate([vars(held)[name] for held in helds])
+        for name, values in vars(helds[0]).items()
+        if values is not None
+    }
+    groups = None if info.groups is None else np.unique(info.groups, return_inverse=True)[1]
+    return HeldOut(**arrays, groups=groups, weights=info.weights), None if precisions[0] is None else np.concatenate(
+        precisions
     )
-    if n_classes:
-        rows_known, chances = inner_answers(fit, parts)
-        deciles = np.quantile(chances.max(axis=1), np.linspace(0.9, 0.1, 9), method="lower")
-        held = replace(held, deciles=np.append(deciles, 0.0))
-        if decision is not None:
-            assert held.probabilities is not None
-            decision = with_threshold(decision, held, (chances, parts.train.y[rows_known]), delta)
-            decided = decision(held.predictions, held.probabilities)
-            held = replace(held, predictions=decided, confidences=of_classes(held.probabilities, decided))
-    answers = Answers(
-        held.predictions,
-        held.probabilities,
-        predictor.answers(parts.test, needs).precisions if "precisions" in needs else None,
-        take(parts.dataset.info.weights, parts.split.test),
-    )
-    return held if keeps_all else replace(held, probabilities=None), answers, decision
+
+
+def decided(
+    held: HeldOut, fit: Fit, parts: Parts, decision: Decision | None, delta: float
+) -> tuple[HeldOut, Decision | None]:
+    """The record with the levels of confidence to test; and, with a decision, its threshold and its predictions."""
+    if not parts.dataset.classes:
+        return held, decision
+    rows_known, chances = inner_answers(fit, parts)
+    deciles = np.quantile(chances.max(axis=1), np.linspace(0.9, 0.1, 9), method="lower")
+    held = replace(held, deciles=np.append(deciles, 0.0))
+    if decision is None:
+        return held, None
+    assert held.probabilities is not None
+    decision = with_threshold(decision, held, (chances, parts.train.y[rows_known]), delta)
+    predictions = decision(held.predictions, held.probabilities)
+    return replace(held, predictions=predictions, confidences=of_classes(held.probabilities, predictions)), decision

@@ -43,15 +43,18 @@ def _judged_rows(parts: Parts, count: int, rng: np.random.Generator) -> tuple[Ar
     return rows, (1.0 if weights is None else weights[rows] + 1e-300) / chances[rows]
 
 
-def measure_importances(predictor: Predictor, parts: Parts, weights: dict[str, float]) -> dict[str, Importance]:
-    """The rise in the loss when each of the table's own columns is taken from other held-out rows, largest first."""
+def measure_importances(predictor: Predictor, parts: Parts, weights: dict[str, float], n_folds: int = 1) -> Array:
+    """For each of the table's columns: the rise in the loss when it is shuffled, and that rise's standard error.
+
+    Several folds share the work of one.
+    """
     names, owners = parts.dataset.schema.owners
     width = parts.test.X.shape[1]
     most = max(20, min(MAX_PLAYERS, MAX_ENTRIES // (LEAST_ANSWERS * width)))
     player_of = players(_metric_weights(weights, names, predictor, parts), most)
     n_players = int(player_of.max()) + 1
     rng = np.random.default_rng(0)
-    count = int(np.clip(np.clip(2 * len(parts.train.y), *ANSWERS) // n_players, LEAST_ANSWERS, MOST_ANSWERS))
+    count = int(np.clip(np.clip(2 * len(parts.train.y), *ANSWERS) // n_players, LEAST_ANSWERS, MOST_ANSWERS)) // n_folds
     rows, shares = _judged_rows(parts, count, rng)
     shares /= shares.sum()
     repeats = int(np.clip(count // len(rows), 1, 10))
@@ -70,7 +73,13 @@ def measure_importances(predictor: Predictor, parts: Parts, weights: dict[str, f
         mean = float(shares @ rises)
         return mean, float(np.linalg.norm(np.bincount(units, shares * (rises - mean))))
 
-    found = shared_out(np.array(list(map_in_order(of_player, range(n_players)))).T, player_of)
+    return shared_out(np.array(list(map_in_order(of_player, range(n_players)))).T, player_of)
+
+
+def ranked(measured: list[Array], names: list[str]) -> dict[str, Importance]:
+    """The importances from one test set or several folds, largest first."""
+    rises, errors = np.stack(measured, axis=1)
+    found = np.stack([rises.mean(axis=0), np.linalg.norm(errors, axis=0) / len(measured)])
     return {names[j]: Importance(*found[:, j].tolist()) for j in np.argsort(-found[0], kind="stable")}
 
 

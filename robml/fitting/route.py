@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from robml.datasets.keys import table_options
+from robml.datasets.kinds.category import UNSEEN, Category
 from robml.datasets.links import LinkFile
 from robml.errors import InputError
 from robml.fitting.deciding import Wishes
@@ -19,6 +20,7 @@ from robml.fitting.method import Method, method_keys, refuse_unsavable
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Parts
 from robml.fitting.train import Fit
+from robml.fitting.without_label import UnlabelledRows
 from robml.formats.options import TableOptions
 from robml.model.applying import Extent
 from robml.model.assessment import Assessment
@@ -40,11 +42,14 @@ def command_words(
     links: LinkFile | None,
     wishes: Wishes,
     other: TableOptions | None,
+    has_label: bool,
 ) -> list[str]:
     """The words of `robml fit`. Files go by their names alone, so that a model tells nothing of its owner's folders."""
     words = ["robml", "fit", _file_name(table, table.path)]
     if links is not None:
         words += [f"--{links.kind}", _file_name(links.options, links.options.path)]
+    if not has_label:
+        words.append("--no-label")
     if other is not None:
         words += ["--other", _file_name(other, other.path)]
     keys = table.model_dump(exclude_defaults=True, exclude={"path"})
@@ -101,6 +106,7 @@ def fit_model(
     links: LinkFile | None = None,
     wishes: Wishes = NO_WISHES,
     other: TableOptions | None = None,
+    has_label: bool = True,
 ) -> Model:
     """Fit a model on a table's labels, or on the tuples of `links`. A `holdout` of None takes the settings' share."""
     if holdout is None:
@@ -112,7 +118,11 @@ def fit_model(
     examples: Examples
     if links is None and other is not None:
         raise InputError("a second table is for --pairs")
-    if links is None:
+    if not has_label and links is not None:
+        raise InputError(f"a model is learnt from --{links.kind}, or has no label, but not both")
+    if not has_label:
+        examples = UnlabelledRows(table, method, settings, holdout, wishes)
+    elif links is None:
         examples = LabelledRows(table, method, settings, holdout, wishes)
     else:
         linked = read_linked([table] if other is None else [table, other], links, method)
@@ -137,7 +147,7 @@ def fit_model(
         assessment,
         notices=Notices(examples.notices + found),
         versions=versions(),
-        command=command_words(table, method, settings, holdout, links, wishes, other),
+        command=command_words(table, method, settings, holdout, links, wishes, other, has_label),
     )
     return _assembled(parts, fit, assessment)
 
@@ -145,11 +155,12 @@ def fit_model(
 def _assembled(parts: Parts, fit: Fit, assessment: Assessment) -> Model:
     dataset = parts.dataset
     assert fit.predictor.reference is not None
-    rows = parts.split.train[: len(fit.predictor.reference.y)]
+    rows = np.concatenate([parts.split.train, parts.split.test])[: len(fit.predictor.reference.y)]
     # The column that tells the most rows apart names them.
-    ids = max(dataset.ids.values(), key=lambda text: len(text.levels), default=None)
+    name = max(dataset.ids, key=lambda name: len(dataset.ids[name].levels), default=None)
+    ids = None if name is None else dataset.ids[name]
     return Model(
-        schema=dataset.schema,
+        schema=replace(dataset.schema, item_id=name) if assessment.unit == "rows" else dataset.schema,
         encoder=parts.encoder,
         predictor=fit.predictor,
         extent=Extent.of(dataset.X, parts.split.train, dataset.schema),
@@ -165,15 +176,29 @@ def _assembled(parts: Parts, fit: Fit, assessment: Assessment) -> Model:
 def _profile(parts: Parts, fit: Fit) -> Profile:
     dataset = parts.dataset
     rng = np.random.default_rng(0)
-    known = rng.permutation(len(parts.train.y))[:REFERENCE_ROWS]
-    held = rng.permutation(len(parts.test.y))
+    X = parts.train.X
+    rows = parts.split.train
+    is_held = np.zeros(len(rows), dtype=bool)
+    held = parts.split.test
+    held_X = parts.test.X
+    if not len(held):
+        # No row was held out, so some stand in: the sample that they are compared with leaves them out.
+        is_held = np.isin(rows, replace(parts.draw, validation=0.0).splitter(dataset).split(0).test)
+        held = rows[is_held]
+        held_X = X[is_held]
+    known = rng.permutation(np.flatnonzero(~is_held))[:REFERENCE_ROWS]
+    places = rng.permutation(len(held))
     if dataset.info.groups is not None:
-        held = rng.permutation(held[np.unique(dataset.info.groups[parts.split.test[held]], return_index=True)[1]])
-    held = held[:REFERENCE_ROWS]
+        places = rng.permutation(places[np.unique(dataset.info.groups[held[places]], return_index=True)[1]])
+    places = places[:REFERENCE_ROWS]
+    cells = dataset.X[held[places]]
+    for j, block in parts.encoder.blocks.items():
+        if isinstance(block, Category) and is_held.any():
+            cells[~np.isin(cells[:, j], dataset.X[rows[~is_held], j]) & ~np.isnan(cells[:, j]), j] = UNSEEN
     with single_threaded_blas():
         return Profile.of(
-            Seen(dataset.X[parts.split.train[known]], parts.train.X[known], np.zeros((len(known), 2))),
-            Seen.of(dataset.X[parts.split.test[held]], parts.test.X[held], dataset.words, parts.encoder),
+            Seen(dataset.X[rows[known]], X[known], np.zeros((len(known), 2))),
+            Seen.of(cells, held_X[places], dataset.words, parts.encoder),
             parts.encoder,
             parts.blocks,
             fit.predictor,
@@ -205,15 +230,17 @@ def fit(
     ----------
     table : str, Path, DataFrame, ndarray, dict or list of dicts
         A file in any format that robml reads, the name of a shipped table, or a table in memory.
-    label : str or int, optional
-        The column to predict. The default is the last. With `pairs` or `triplets`, the column of ids.
+    label : str, int or False, optional
+        The column to predict. The default is the last. With `pairs` or `triplets`, the column of ids. False gives a
+        model with no label, for `neighbors`, `transform`, `novelty` and `check`.
     method : str, dict or estimator, default="default"
         One of robml's learners: by name, as a config's method, or as an estimator. "default" is the model of
         `MetricClassifier` and `MetricRegressor`, "evidence" is its Gaussian process alone, and the others are followed
         by 3-NN. Here "auto" also means "default".
     holdout : float, default=0.2
-        The share of rows, or of groups, that is held out. With 0 the model sees every row, and has a
-        cross-validated estimate and no certificate. Pairs of records with text are always cross-validated.
+        The share of rows, or of groups, that is held out. With 0 the model sees every row, and its scores, sets
+        and intervals are cross-validated estimates, with no certificate. Rows in time, and pairs of records with
+        text, are always all fitted.
     scores : list of str, optional
         As in a config. The default is error, or R².
     seed : int, default=0
@@ -253,10 +280,11 @@ def fit(
     >>> model.scores["error"] <= model.certificate["value"].item() < 0.25
     True
     """
-    options = table_options({"path": table, "label": label, **table_keys})
+    has_label = label is not False
+    options = table_options({"path": table, "label": label if has_label else None, **table_keys})
     settings = validated(FitSettings, {"scores": scores, "seed": seed})
     with printing_if(verbose):
         stated = validated(Method, method_keys(method))
         wishes = Wishes(positive, recall, precision, cost_ratio, neighbors)
         second = None if other is None else table_options({"path": other, "label": label, **table_keys})
-        return fit_model(options, stated, settings, holdout, LinkFile.given(pairs, triplets), wishes, second)
+        return fit_model(options, stated, settings, holdout, LinkFile.given(pairs, triplets), wishes, second, has_label)

@@ -69,6 +69,7 @@ class Parts:
     split: Split
     encoder: Encoder
     columns: list[str]
+    is_fold: bool = False  # see `Training.is_fold`
 
     @property
     def blocks(self) -> Blocks | None:

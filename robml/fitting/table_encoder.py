@@ -13,6 +13,7 @@ from robml.datasets.encoder import Encoder
 from robml.datasets.keys import table_options
 from robml.datasets.reading import read_dataset
 from robml.errors import InputError
+from robml.learners.core.arguments import check_flag
 from robml.learners.core.sample import read_target, refuse_bad_labels
 from robml.model.applying import Extent, Oddities, apply_schema
 from robml.numerics import Array
@@ -29,6 +30,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
+    scale : bool, default=False
+        Centre the outputs, and scale them so that every column of the table has a variance of 1 in all, whatever its
+        kind. That is the scaling of a model with no label.
     **table_keys
         The keys of a config's `dataset`, such as `text`, `dates`, `categorical`, `drop`, `group` or `task`.
 
@@ -51,8 +55,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['size', 'size is missing', 'soil=clay', 'soil=sand']
     """
 
-    def __init__(self, **table_keys: Any) -> None:
-        self.table_keys = table_keys
+    _scales: tuple[Array, Array] | None = None
+
+    def __init__(self, scale: bool = False, **table_keys: Any) -> None:
+        self.table_keys = table_keys | ({"scale": scale} if scale is not False else {})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the table keys.
@@ -67,7 +73,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         dict
             Those that were given.
         """
-        return dict(self.table_keys)
+        return {"scale": False} | self.table_keys
 
     def set_params(self, **table_keys: Any) -> Self:
         """Set table keys.
@@ -124,12 +130,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             Finite numbers.
         """
         dataset = self._fit(X, y)
-        return np.array(self._encoder.transform_own(dataset, np.arange(len(dataset.y))), dtype=np.float64)
+        return self._scaled(self._encoder.transform_own(dataset, np.arange(len(dataset.y))))
+
+    def _scaled(self, X: Array) -> Array:
+        X = np.array(X, dtype=np.float64)
+        return X if self._scales is None else (X - self._scales[0]) * self._scales[1]
 
     def _fit(self, X: Any, y: Any) -> Dataset:
         if unusable := {"path", "test", "labels"} & set(self.table_keys):
             raise InputError(f"`{min(unusable)}` has no meaning here: `fit` takes the rows and their labels")
-        dataset = read_dataset(table_options({"path": X, **self.table_keys}), labelled=False)
+        keys = dict(self.table_keys)
+        check_flag("scale", scale := keys.pop("scale", False))
+        dataset = read_dataset(table_options({"path": X, **keys}), labelled=False)
         for warning in dataset.notices.omissions + dataset.notices.warnings:
             warnings.warn(warning, stacklevel=3)
         self.schema_ = dataset.schema
@@ -138,6 +150,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             dataset = replace(dataset, y=self._read_y(y, len(dataset.y)), schema=replace(dataset.schema, label=label))
         rows = np.arange(len(dataset.y))
         self._encoder = Encoder.fit(dataset, rows)
+        self._scales = None
+        if scale:
+            self._scales = self._encoder.equal_scales(self._encoder.transform_own(dataset, rows), dataset.schema)
         self._extent = Extent.of(dataset.X, rows, dataset.schema)
         self.blocks_ = self._encoder.layout(dataset.schema.features)
         self.n_features_in_ = dataset.schema.width
@@ -177,7 +192,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         encoded = np.concatenate([chunk.X for chunk in chunks], dtype=np.float64)
         for warning in findings.unread():
             warnings.warn(warning, stacklevel=2)
-        return encoded
+        return self._scaled(encoded)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the outputs.

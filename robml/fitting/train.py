@@ -165,6 +165,7 @@ def _training(parts: Parts, estimator: Any) -> Training:
         labels=labels,
         info=parts.dataset.info.take(parts.split.train),
         blocks=parts.blocks,
+        is_fold=parts.is_fold,
     )
 
 

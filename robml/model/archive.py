@@ -26,7 +26,7 @@ from robml.files.ownership import MARK, check_output, refuse_foreign, replacing
 from robml.files.rows import BoundRow
 from robml.linkage.linker import Linker
 from robml.model.applying import Extent
-from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Scored
+from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Obvious, Scored
 from robml.model.migration import STEPS
 from robml.model.profile import Profile
 from robml.notices import Notice, Notices
@@ -34,6 +34,7 @@ from robml.numerics import Array
 from robml.numerics.memory import require_memory
 from robml.predictors.embedding import Embedding, FeatureMap, JointEmbedding, KernelMap
 from robml.predictors.gaussian_process import BinnedEmbedding
+from robml.predictors.heads import GuidedEmbedding
 from robml.predictors.predictor import Predictor, Spread
 from robml.predictors.registry import HEADS
 
@@ -52,10 +53,11 @@ _STORED = (
         Embedding,
         BinnedEmbedding,
         JointEmbedding,
+        GuidedEmbedding,
         FeatureMap,
         KernelMap,
     ),
-    *(Linker, Spread, Profile, Assessment, HeldOut, Decision, Importance, Scored, BoundRow, Notice),
+    *(Linker, Spread, Profile, Assessment, HeldOut, Decision, Importance, Obvious, Scored, BoundRow, Notice),
 )
 
 

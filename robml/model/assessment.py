@@ -68,6 +68,15 @@ class Decision:
         return np.where(probabilities[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
 
+class Obvious(NamedTuple):
+    """The best of the guesses that only repeat an earlier row's label."""
+
+    title: str
+    score: str
+    value: float
+    ours: float
+
+
 class Importance(NamedTuple):
     """The rise in the held-out loss when one column is shuffled."""
 
@@ -81,7 +90,7 @@ class Assessment:
     plan: str = ""  # the members that the default model planned, and why
     params: dict[str, Any] = field(default_factory=dict)
     table: str = ""
-    task: str = "classification"
+    task: str = "classification"  # or "regression"; or "none", with no label
     unit: str = "rows"  # what it learnt from: rows, pairs or triplets
     n_trained: int = 0  # of those
     n_items: int = 0  # in the training tuples
@@ -98,10 +107,15 @@ class Assessment:
     flaw: str = ""  # why the held-out rows give estimates, and no guarantees
     classes: list[str] = field(default_factory=list)  # by code; empty in format 1
     decision: Decision | None = None
+    obvious: Obvious | None = None  # in time
     importances: dict[str, Importance] = field(default_factory=dict)
     command: list[str] = field(default_factory=list)  # the words that repeat the fit
     notices: Notices = field(default_factory=Notices)
     versions: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def has_label(self) -> bool:
+        return self.task != "none"
 
     @property
     def caveat(self) -> str:

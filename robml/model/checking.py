@@ -305,6 +305,8 @@ def judge(
         lines.append(f"  without the column {schema.group!r}, rows count as independent, so an alarm is likelier")
     if card.assessment.caveat:
         lines.append(f"  the rate of false alarms is an estimate, because {card.assessment.caveat}")
+    if not card and card.assessment.has_label:
+        lines.append("there are no labels, and labels can drift while the columns do not")
     return Check(
         p_value=p_value,
         drifted=p_value <= alpha,
@@ -313,5 +315,5 @@ def judge(
         unusual=unusual,
         scores=card.scores,
         refuted=card.refuted,
-        lines=lines + (card.lines() or ["there are no labels, and labels can drift while the columns do not"]),
+        lines=lines + card.lines(),
     )

@@ -16,9 +16,12 @@ from robml.evaluation.scores import SCORES
 from robml.files.rows import BoundRow, as_columns
 from robml.model.assessment import Assessment, Decision
 from robml.model.guarantees import Rate, confidence, new_rows, percent, precision, recall, too_few
+from robml.notices import Code
 from robml.text import one_line
 
 TOP_COLUMNS = 5
+SMALL_TABLE = 500  # training rows, below which holding some out costs about 5% of the error
+EVERY_ROW = "  --holdout 0 would learn from every row, and give estimates in place of this certificate"
 UNBALANCED = 3  # the commonest class has at least so many times the rows of the rarest
 MAX_RECALLS = 4
 _OF_GROUPS = "the error on a row of a new group"
@@ -36,7 +39,11 @@ def summary(assessment: Assessment) -> list[str]:
     if assessment.plan:
         lines.append(f"  planned: {assessment.plan}")
     lines.append(f"trained on: {trained_on(assessment)}")
-    lines += score_lines(assessment) + certificate_lines(assessment) + class_lines(assessment)
+    if not assessment.has_label:
+        return list(map(one_line, lines))
+    lines += (
+        score_lines(assessment) + obvious_lines(assessment) + certificate_lines(assessment) + class_lines(assessment)
+    )
     return [one_line(line) for line in lines + _column_lines(assessment)]
 
 
@@ -52,6 +59,17 @@ def score_lines(assessment: Assessment) -> list[str]:
         if not math.isnan(score.constant):
             lines.append(f"  a constant answer ({constant_answer(assessment)}) scores {_number(name, score.constant)}")
     return lines
+
+
+def obvious_lines(assessment: Assessment) -> list[str]:
+    if assessment.obvious is None:
+        return []
+    title, name, value, ours = assessment.obvious
+    verdict = "the model beats it" if ours < value else "the model does not beat it"
+    return [
+        f"  the obvious guess is {title}. Its {score_title(name)} is {_number(name, value)}, and ours "
+        f"{_number(name, ours)}: {verdict}"
+    ]
 
 
 def score_title(name: str) -> str:
@@ -86,6 +104,8 @@ def trained_on(assessment: Assessment) -> str:
 
 
 def score_kind(assessment: Assessment) -> str:
+    if assessment.in_time and assessment.n_other_fits:
+        return "backtested estimate of the"
     return {0: "held-out", 1: "estimate of the"}.get(assessment.n_other_fits, "cross-validated estimate of the")
 
 
@@ -97,6 +117,10 @@ def scored_on(assessment: Assessment) -> str:
         return f"on {assessment.n_scored:,} {assessment.unit} of items that {fit} fit never saw"
     if assessment.n_other_fits == 1:
         return "from a fit on the earlier rows"
+    if assessment.in_time and assessment.n_other_fits:
+        return (
+            f"on the latest {assessment.n_scored:,} rows, from {assessment.n_other_fits} fits on the rows before them"
+        )
     if assessment.n_other_fits:
         return f"from {assessment.n_other_fits} folds, each with a fit of its own"
     rows = "later rows" if assessment.in_time else "rows"
@@ -114,6 +138,10 @@ def constant_answer(assessment: Assessment) -> str:
 def why_uncertified(assessment: Assessment) -> str:
     if assessment.unit != "rows":
         return "the model saw every item; an estimate from another fit guarantees nothing about it"
+    if not assessment.has_label:
+        return "it has no label"
+    if assessment.in_time:
+        return "rows in time order are not an i.i.d. sample, so the model was fitted on all of them"
     if assessment.n_other_fits:
         return "the model saw every row; an estimate from other fits guarantees nothing about it"
     return "a model of a numeric target that was saved in format 1 must be fitted again for one"
@@ -191,6 +219,7 @@ def certificate_lines(assessment: Assessment) -> list[str]:
     if math.isinf(row.value):
         return [
             f"certificate: none, as {row.note}, and there are {assessment.n_groups or assessment.n_scored}",
+            EVERY_ROW,
             *doubts,
         ]
     if is_numeric:
@@ -211,6 +240,10 @@ def certificate_lines(assessment: Assessment) -> list[str]:
         advice = f"More held-out {units} would tighten it" if can_tighten else "The model itself does no better"
         lines.append(f"  that is vacuous: no better than a constant answer. {advice}")
     lines.append(f"  it assumes that held-out and new {units} are drawn independently from one population (i.i.d.)")
+    if Code.ORDERING_DATE in assessment.notices:
+        lines[0] += ", for rows of the same period; it is not about later rows"
+    if assessment.unit == "rows" and (row.status == "vacuous" or assessment.n_trained < SMALL_TABLE):
+        lines.append(EVERY_ROW)
     return lines + doubts
 
 
@@ -283,6 +316,8 @@ def describe_model(schema: TableSchema, assessment: Assessment) -> list[str]:
 
 def next_command(assessment: Assessment, path: str) -> str:
     """The command that a user will most likely want for a model just saved."""
+    if not assessment.has_label:
+        return f"robml neighbors {path} TABLE.csv --among TABLE.csv --out neighbors.csv"
     if assessment.unit == "pairs":
         return f"robml match {path} ITEMS.csv --out links.csv"
     if assessment.unit == "triplets":

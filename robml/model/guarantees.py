@@ -22,6 +22,7 @@ class Answered(NamedTuple):
 
     @classmethod
     def of(cls, predictor: Predictor, assessment: Assessment, X: Array) -> "Answered":
+        require_label(assessment, "predictions")
         if not predictor.head.answers_rows:
             raise InputError("this model was learnt from pairs or triplets, so it has no classes; give it --pairs")
         predictions, probabilities = predictor.answer(X)
@@ -62,16 +63,20 @@ def check_share(name: str, value: Any) -> None:
         raise InputError(f"{name} must be above 0 and below 1; got {brief(value)}")
 
 
+def require_label(assessment: Assessment, wanted: str) -> None:
+    if not assessment.has_label:
+        raise InputError(f"this model has no label, and {wanted} need one; fit it again with a label")
+
+
 def held_out_of(assessment: Assessment, wanted: str) -> HeldOut:
     """The held-out answers, or else one message that says why there are none."""
+    require_label(assessment, wanted)
     if assessment.held_out is not None:
         return assessment.held_out
     if assessment.unit != "rows":
         raise InputError(f"this model was learnt from {assessment.unit}; for {wanted}, fit one on labelled rows")
     if assessment.n_other_fits:
-        raise InputError(
-            f"this model has no held-out rows; for {wanted} it must be fitted again, with a holdout above 0"
-        )
+        raise InputError(f"this model was saved without its out-of-fold answers; for {wanted} it must be fitted again")
     raise older_format(wanted)
 
 
@@ -97,6 +102,11 @@ def too_few(assessment: Assessment, needed: int, of_class: str = "") -> str:
     return f"that needs {needed:,} held-out {'groups' if assessment.n_groups else 'rows'}{of_class}"
 
 
+def _pays_for_confidence(assessment: Assessment, certified: bool) -> bool:
+    """Out-of-fold answers certify nothing, and their fits saw fewer rows, so they need no margin on top."""
+    return certified and not (assessment.n_other_fits and not assessment.in_time)
+
+
 def _promise(assessment: Assessment, limit: Any, claim: str, certified: bool, shortage: str) -> Promise:
     """The claim, with its kind in front."""
     warnings = [shortage] if shortage else []
@@ -118,10 +128,12 @@ def set_promise(assessment: Assessment, coverage: float, by_class: bool, certifi
     held = held_out_of(assessment, "prediction sets")
     classes = assessment.classes
     alpha = complement(coverage)
-    delta = assessment.delta / (len(classes) if by_class else 1) if certified else None
+    delta = (
+        assessment.delta / (len(classes) if by_class else 1) if _pays_for_confidence(assessment, certified) else None
+    )
     strata = [held.labels == code for code in range(len(classes))] if by_class else [np.ones(len(held.labels), bool)]
     # A class that no training row has stands for all those that the model has never met, which no set can hold.
-    is_absent = np.isin(held.labels, [classes.index(name) for name in assessment.absent_classes])
+    is_absent = np.isinf(held.scores) | np.isin(held.labels, list(map(classes.index, assessment.absent_classes)))
     scores = np.where(is_absent, np.inf, held.scores)
     limits = np.array(
         [score_limit(scores[rows], take(held.groups, rows), alpha, delta, take(held.weights, rows)) for rows in strata]
@@ -148,11 +160,11 @@ def set_promise(assessment: Assessment, coverage: float, by_class: bool, certifi
 def interval_promise(assessment: Assessment, coverage: float, certified: bool) -> Promise:
     """A row's interval is f(x) ± limit·σ(x)."""
     check_share("coverage", coverage)
-    if assessment.task != "regression" and assessment.unit == "rows":
+    if assessment.task == "classification" and assessment.unit == "rows":
         raise InputError("this model predicts classes, so it has sets and no intervals")
     held = held_out_of(assessment, "intervals")
     alpha = complement(coverage)
-    delta = assessment.delta if certified else None
+    delta = assessment.delta if _pays_for_confidence(assessment, certified) else None
     limit = score_limit(held.scores, held.groups, alpha, delta, held.weights) * (1 + ROUNDING)
     shortage = ""
     if math.isinf(limit):

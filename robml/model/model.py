@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import InitVar, dataclass, fields, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +18,13 @@ from robml.datasets.keys import table_options
 from robml.datasets.kinds.base import Feature
 from robml.datasets.links import LinkFile
 from robml.datasets.schema import TableSchema
-from robml.errors import InputError
+from robml.errors import InputError, brief, suggest
 from robml.files.rows import BoundRow, columns_of
+from robml.formats.frames import cell_of
 from robml.formats.options import NameOrPosition, TableOptions
 from robml.linkage.linker import Linker
 from robml.linkage.links import Wanted
-from robml.linkage.matching import Judged, match_records
+from robml.linkage.matching import Columns, Judged, match_records
 from robml.linkage.records import read_later_records
 from robml.model.applying import Chunk, Extent, Oddities, apply_schema
 from robml.model.archive import INDEX, read_archive, write_archive
@@ -36,10 +38,19 @@ from robml.model.guarantees import (
     held_out_of,
     interval_promise,
     older_format,
+    require_label,
     set_promise,
     sure_promise,
 )
 from robml.model.migration import assessment_from
+from robml.model.neighbors import (
+    Searched,
+    check_count_of_neighbors,
+    embedded_blocks,
+    nearest_among,
+    neighbor_columns,
+    spelt_labels,
+)
 from robml.model.pairs import (
     Items,
     embed_items,
@@ -52,9 +63,12 @@ from robml.model.pairs import (
 )
 from robml.model.profile import Profile, Seen
 from robml.model.reasons import differences, outputs, reasons
+from robml.notices import Code, Notice
 from robml.numerics import Array
 from robml.numerics.row_info import take
 from robml.numerics.threads import single_threaded_blas
+from robml.predictors.embedding import JointEmbedding
+from robml.predictors.heads import GuidedEmbedding
 from robml.predictors.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -176,6 +190,28 @@ class Model:
     def __repr__(self) -> str:
         return "\n".join(summary(self.assessment))
 
+    def _repr_html_(self) -> str:
+        return _page().short_html(self)
+
+    def report(self, path: str | Path, force: bool = False) -> Path:
+        """Write the model's page, as `robml report` does: one HTML file that works offline.
+
+        Parameters
+        ----------
+        path : str or Path
+            Where to.
+        force : bool, default=False
+            Replace a file there even if it is not a model's page.
+
+        Returns
+        -------
+        Path
+            The file.
+        """
+        path = Path(path).expanduser()
+        _page().write_model_page(self, path.stem, path, force)
+        return path
+
     def chunks(
         self, options: TableOptions, findings: Oddities, also_text: list[NameOrPosition] | None = None
     ) -> Iterator[Chunk]:
@@ -210,7 +246,7 @@ class Model:
         return Seen.of(chunk.cells, chunk.X, chunk.words, self.encoder)
 
     def _profile_for(self, wanted: str, needs_held_out: bool = True) -> Profile:
-        if needs_held_out or self.assessment.unit != "rows":
+        if (needs_held_out and self.assessment.has_label) or self.assessment.unit != "rows":
             held_out_of(self.assessment, wanted)
         if self.profile is None:
             raise older_format(wanted)
@@ -267,6 +303,7 @@ class Model:
         ndarray of shape (n_rows, n_classes)
             In the order of `classes_`.
         """
+        require_label(self.assessment, "probabilities")
         if not self.schema.label.levels:
             raise InputError("this model predicts no classes, so it has no probabilities")
         return np.concatenate([np.asarray(self.answer(chunk.X)[1]) for chunk in self._read(table, table_keys)])
@@ -402,13 +439,15 @@ class Model:
             card.forget()
         return judge(batch, card, profile, self.encoder, self.schema, alpha)
 
-    def reasons(self, table: Any, **table_keys: Any) -> "pd.DataFrame":
+    def reasons(self, table: Any, of: Any = None, **table_keys: Any) -> "pd.DataFrame":
         """Share each row's prediction out among the table's columns, as Shapley values.
 
         Parameters
         ----------
         table : str, Path, DataFrame, ndarray, dict or list of dicts
             Rows with the model's columns, in any order and any format. Other columns are ignored.
+        of : label, optional
+            The class whose probability is explained in every row. By default it is each row's predicted class.
         **table_keys
             Keys of its format, such as `delimiter` or `sheet`.
 
@@ -416,24 +455,38 @@ class Model:
         -------
         DataFrame of shape (n_rows, n_columns)
             A row's values sum to its prediction minus the mean one, which `attrs["mean"]` holds. For classes they
-            are effects on the probability of the class that is predicted, and there is a mean for each class.
+            are effects on a probability, and there is a mean for each class.
         """
         import pandas as pd
 
+        require_label(self.assessment, "reasons")
         background = self._profile_for("reasons", needs_held_out=False).background
-        effects = [self._reasons(part) for part in self._answered(table, table_keys)]
+        code = self._class_code(of)
+        effects = [self._reasons(part, code) for part in self._answered(table, table_keys)]
         frame = pd.DataFrame(np.concatenate(effects), columns=self.schema.owners[0])
         means = outputs(self.predictor, background).mean(axis=0).tolist()
         is_numeric = self.schema.label.levels is None
         frame.attrs["mean"] = means[0] if is_numeric else dict(zip(self.schema.class_values(), means, strict=True))
         return frame
 
-    def _reasons(self, answered: Answered) -> Array:
+    def _class_code(self, label: Any) -> int | None:
+        if label is None:
+            return None
+        classes = self.schema.label.levels
+        if not classes:
+            raise InputError("this model predicts no classes, so its reasons cannot be of one")
+        if (code := self.schema.label.vocabulary.place(cell_of(label))) is None:
+            raise InputError(f"the model has no class {brief(label)}; {suggest(label, classes)}")
+        return code
+
+    def _reasons(self, answered: Answered, code: int | None) -> Array:
         background = self._profile_for("reasons", needs_held_out=False).background
         names, owners = self.schema.owners
         known = self.assessment.importances
         weights = np.array([known[name].rise if known else self.assessment.weights.get(name, 0.0) for name in names])
-        codes = np.zeros(len(answered.X), dtype=np.int64) if answered.probabilities is None else answered.predictions
+        codes = np.full(len(answered.X), code or 0)
+        if code is None and answered.probabilities is not None:
+            codes = answered.predictions
         return reasons(self.predictor, background, answered.X, codes, owners[self.encoder.sources], weights)
 
     def predict_pairs(self, items: Any, pairs: Any, other: Any = None, **table_keys: Any) -> "pd.DataFrame":
@@ -542,8 +595,8 @@ class Model:
         assert self.predictor.embed is not None
         return np.concatenate([self.predictor.embed(chunk.X) for chunk in self._read(table, table_keys)])
 
-    def neighbors(self, table: Any, k: int = 5, **table_keys: Any) -> "pd.DataFrame":
-        """Find each row's nearest training rows.
+    def neighbors(self, table: Any, k: int = 5, among: Any = None, **table_keys: Any) -> "pd.DataFrame":
+        """Find each row's nearest rows: among the training rows, or in any table.
 
         Parameters
         ----------
@@ -551,8 +604,11 @@ class Model:
             Rows with the model's columns, in any order and any format. Other columns are ignored.
         k : int, default=5
             How many.
+        among : str, Path, DataFrame, ndarray, dict or list of dicts, optional
+            The table to search, which may be `table` itself. A row is then never its own neighbour: in another
+            table, that is a row with the same cells, and with the same id if both tables have one.
         **table_keys
-            Keys of its format, such as `delimiter` or `sheet`.
+            Keys of their format, such as `delimiter` or `sheet`.
 
         Returns
         -------
@@ -563,12 +619,50 @@ class Model:
         """
         import pandas as pd
 
-        parts: list[pd.DataFrame] = []
-        for chunk in self._read(table, table_keys):
-            parts.append(
-                pd.DataFrame(self.explain(chunk.X, k, sum(map(len, parts)) // k if parts else 0, False, chunk))
-            )
-        return pd.concat(parts, ignore_index=True)
+        tables = _tables(table, among, table_keys)
+        if among is table:
+            tables[1] = tables[0]
+        with _warning_of() as findings:
+            parts = [pd.DataFrame(columns) for _, columns in self._neighbors(tables, k, False, findings)]
+        return pd.concat(parts, ignore_index=True).infer_objects()
+
+    def _neighbors(
+        self, tables: list[TableOptions], k: int, spelt: bool, findings: Oddities
+    ) -> Iterator[tuple[Chunk, Columns]]:
+        """Each chunk of the first table, with its neighbours in the second, or else among the training rows."""
+        chunks = self.chunks(tables[0], findings)
+        if len(tables) == 1:
+            for chunk in chunks:
+                yield chunk, self.explain(chunk.X, k, findings.n_rows - len(chunk.X), spelt, chunk)
+            return
+        embed = self.predictor.embed
+        assert embed is not None
+        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+            raise InputError(f"k must be a whole number of at least 1; got {k}")
+        first, second = tables
+        is_same = first is second or (
+            not (first.frames or second.frames) and Path(first.path).resolve() == Path(second.path).resolve()
+        )
+        theirs = Oddities()
+        for queries in embedded_blocks(chunks, self.schema, embed, spelt, copies=2 * k + 2):
+            theirs = Oddities()
+            others = embedded_blocks(self.chunks(second, theirs), self.schema, embed, spelt)
+            found, distances = nearest_among(queries, others, k, embed.similarity, is_same)
+            start = 0
+            for chunk in queries.chunks:
+                rows = start + np.arange(len(chunk.X))
+                start += len(rows)
+                own = found.take(rows)
+                columns = neighbor_columns(own, distances[rows], int(queries.rows.rows[rows[0]]))
+                assert own.cells is not None
+                known = own.cells.reshape(len(rows) * k, -1)
+                yield chunk, columns | {"differs": self._differs(chunk, known, np.arange(len(known)).reshape(-1, k))}
+        if not is_same:
+            findings.notices.extend(Notice(Code.AMONG, {"text": text}) for text in theirs.warnings())
+
+    def _differs(self, chunk: Chunk, known: Array, neighbors: Array) -> Array:
+        is_default = isinstance(self.predictor.embed, GuidedEmbedding | JointEmbedding)
+        return differences(chunk, known, neighbors, self.schema, self.assessment.weights if is_default else {})
 
     def explain(self, X: Array, k: int, first_row: int, spelt: bool, chunk: Chunk | None = None) -> dict[str, Array]:
         """Find the nearest training rows of encoded rows.
@@ -594,23 +688,17 @@ class Model:
         reference = self.predictor.reference
         assert reference is not None and self.predictor.embed is not None
         if not len(reference.y):
-            raise InputError("this model was fitted with neighbors=false, so it has no training rows to show")
-        if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= len(reference.y):
-            raise InputError(f"k must be from 1 to {len(reference.y)}, the number of training rows; got {k}")
-        rows, distances = (values.ravel() for values in reference.neighbors.index.nearest(self.predictor.embed(X), k))
-        labels = reference.y[rows] if self.schema.label.name else np.full(len(rows), "")
-        if self.schema.label.levels:
-            labels = (np.array(self.schema.label.levels, dtype=object) if spelt else self.schema.class_values())[labels]
-        columns = {
-            "row": first_row + np.repeat(np.arange(len(X)), k),
-            "rank": np.tile(np.arange(1, k + 1), len(X)),
-            "neighbor": (self.training_rows if self.training_ids is None else self.training_ids)[rows],
-            "label": labels,
-            "distance": -distances if reference.similarity else distances,
-            "neighbor_row": self.training_rows[rows],
-        }
+            raise InputError(
+                "this model was fitted with neighbors=false, so it has no training rows to show; give `among`"
+            )
+        check_count_of_neighbors(k, len(reference.y), "training rows")
+        rows, distances = reference.neighbors.index.nearest(self.predictor.embed(X), k)
+        names = self.training_rows if self.training_ids is None else self.training_ids
+        labels = spelt_labels(reference.y[rows.ravel()], self.schema, spelt)
+        found = Searched(self.training_rows[rows], names[rows], labels, None)
+        columns = neighbor_columns(found, -distances if reference.similarity else distances, first_row)
         if chunk is not None and self.training_cells is not None:
-            columns["differs"] = differences(chunk, self.training_cells, rows.reshape(-1, k), self.schema)
+            columns["differs"] = self._differs(chunk, self.training_cells, rows)
         return columns
 
     def with_search(self, search: str) -> "Model":
@@ -641,6 +729,11 @@ class Model:
             Replace a file there even if it is not a robml model.
         """
         write_archive({part.name: getattr(self, part.name) for part in fields(self)}, Path(path).expanduser(), force)
+
+
+def _page() -> Any:
+    """The module of a model's page. It is built on this one, and loads matplotlib, so it comes only when asked for."""
+    return import_module("robml.report.model.page")
 
 
 def _tables(first: Any, second: Any, keys: dict[str, Any]) -> list[TableOptions]:

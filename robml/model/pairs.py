@@ -34,7 +34,7 @@ class Items(NamedTuple):
 def threshold_head(predictor: Predictor) -> ThresholdHead:
     if not isinstance(predictor.head, ThresholdHead):
         raise InputError(
-            "this model predicts rows; for one that judges pairs or triplets, fit with --pairs or --triplets"
+            "this model is one of rows; for one that judges pairs or triplets, fit with --pairs or --triplets"
         )
     return predictor.head
 

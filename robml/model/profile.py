@@ -79,7 +79,7 @@ class Profile:
             center=center,
             scale=scale,
             points=((X[:n_points] - center) / scale).astype(np.float32),
-            background=_background(X[: SAMPLE_ROWS // 4], predictor),
+            background=_background(X[: SAMPLE_ROWS // 4], predictor) if predictor.head.answers_rows else X[:0],
             edges=np.array([_edges(column, flag) for column, flag in zip(values.T, is_category, strict=True)]),
             is_category=is_category,
             distances=np.empty(0),

@@ -117,13 +117,16 @@ def kept_cells(X: Array, rows: Array) -> Array | None:
         return X[rows].astype(X.dtype if size <= EXACT_CELLS else np.float32)
 
 
-def differences(chunk: Chunk, known: Array, neighbors: Array, schema: TableSchema) -> Array:
-    """For each row and each of its `neighbors` among the known rows: the columns that differ most, with both values."""
+def differences(chunk: Chunk, known: Array, neighbors: Array, schema: TableSchema, weights: dict[str, float]) -> Array:
+    """For each row and each of its `neighbors` among the known rows: the columns that differ most, with both values.
+
+    If `weights` are given, each column's difference counts as much as that column does in the model's space.
+    """
     assert chunk.cells is not None
     names, owners = schema.owners
     is_ordered = np.array([KINDS[feature.kind].is_ordered for feature in schema.features])
     firsts = np.unique(owners, return_index=True)[1]
-    widths = np.bincount(owners)
+    widths = np.bincount(owners) / np.array([weights.get(name, 0.0) + 1e-9 if weights else 1.0 for name in names])
     some = np.ma.masked_invalid(known[:: 1 + len(known) // 2000].astype(np.float64))
     texts = []
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,10 +67,13 @@ def write_csv(path: Path, parts: Iterator[Columns], force: bool, model: Model | 
     with replacing(path, force=True) as draft, csv_writer(draft, first) as write_rows:
         for part in itertools.chain([first], parts):
             cells = [
-                map(for_spreadsheet, values) if values.dtype.kind in "OU" else values.tolist()
-                for values in part.values()
+                map(_as_cell, values) if values.dtype.kind in "OU" else values.tolist() for values in part.values()
             ]
             write_rows(zip(*cells, strict=True))
+
+
+def _as_cell(value: Any) -> Any:
+    return for_spreadsheet(value) if isinstance(value, str) else value
 
 
 def _header_of(path: Path) -> list[str]:
@@ -177,13 +180,13 @@ def write_points(
     return written
 
 
-def write_neighbors(model: Model, options: TableOptions, k: int, path: Path, force: bool) -> Written:
+def write_neighbors(model: Model, tables: list[TableOptions], k: int, path: Path, force: bool) -> Written:
     written = Written()
 
     def parts() -> Iterator[Columns]:
-        for chunk in model.chunks(options, written.findings):
-            columns = model.explain(chunk.X, k, written.findings.n_rows - len(chunk.X), spelt=True, chunk=chunk)
-            note_recall(model, model.predictor.reference, chunk.X, k, written)
+        for chunk, columns in model._neighbors(tables, k, True, written.findings):
+            if len(tables) == 1:
+                note_recall(model, model.predictor.reference, chunk.X, k, written)
             yield columns | with_ids(chunk, columns, k)
 
     write_csv(path, parts(), force, model, optional="differs")
@@ -199,6 +202,8 @@ class Extras(NamedTuple):
     certified: bool = True
     max_error: float | None = None
     reasons: int = 0
+    positive: str | None = None  # the class that all reasons are about
+    novelty: bool = False
 
 
 def _promises(model: Model, extras: Extras) -> dict[str, Promise]:
@@ -223,9 +228,17 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
     card = Scorecard(model.assessment, model.schema)
     totals: dict[str, float] = dict.fromkeys(promises, 0.0)
     were_seen: list[bool] = []
+    if extras.positive is not None and not extras.reasons:
+        raise InputError("--positive names the class of --reasons here; a threshold is set by robml fit")
+    code = model._class_code(extras.positive)
+    profile = model._profile_for("novelty") if extras.novelty else None
 
     def parts() -> Iterator[Columns]:
         for chunk in model.chunks(options, written.findings):
+            novelty = {} if profile is None else {"novelty": profile.p_values(model._seen(chunk))}
+            if not model.assessment.has_label and extras == Extras(novelty=True):
+                yield with_ids(chunk, novelty)
+                continue
             answered = Answered.of(model.predictor, model.assessment, chunk.X)
             columns = {"prediction": classes[answered.predictions] if classes.size else answered.predictions}
             if answered.probabilities is not None:
@@ -243,15 +256,16 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
                 columns["sure"] = answered.confidences >= promises["sure"].limit
                 totals["sure"] += columns["sure"].sum()
             if extras.reasons:
-                columns |= _spelt_reasons(model, chunk, model._reasons(answered), extras.reasons)
-            yield with_ids(chunk, columns)
+                columns |= _spelt_reasons(model, chunk, model._reasons(answered, code), extras.reasons)
+            yield with_ids(chunk, columns | novelty)
             card.add(chunk, answered.predictions, answered.probabilities)
             if card and not were_seen:
                 were_seen.append(_are_training_rows(model, chunk))
             if (head := model.predictor.head.searched()) is not None:
                 note_recall(model, head, chunk.X, head.k, written)
 
-    write_csv(path, parts(), force, model, ("set|sure" if classes.size else "lower|upper") + r"|reason_\d+")
+    optional = ("set|sure" if classes.size else "lower|upper") + r"|reason_\d+|novelty"
+    write_csv(path, parts(), force, model, optional if model.assessment.has_label else "")
     means = {"set": "a set holds {:.2f} classes on average", "interval": "the mean width is {:.4g}"}
     for name, promise in promises.items():
         size = means.get(name, "{:.1%} of these rows are sure").format(totals[name] / written.findings.n_rows)
@@ -259,7 +273,14 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
         written.warnings += [text for text in promise.warnings if text not in written.warnings]
     if extras.reasons:
         what = "the predicted class's probability" if classes.size else "the prediction"
+        if code is not None:
+            what = f"the probability of {classes[code]!r}"
         written.lines.append(f"reasons: each is a column, its value, and how far it moves {what} from its mean")
+    if profile is not None:
+        written.lines.append("novelty: a p-value; about one ordinary row in a hundred gets 0.01 or less")
+        written.lines.append(
+            f"  none can be under {1 / (1 + len(profile.distances)):.2g}, with so many rows to compare with"
+        )
     if card and not written.findings.label_error:
         written.lines += card.lines()
         if were_seen[0]:

@@ -40,12 +40,15 @@ def _medians(points: Array) -> Array:
 
 
 class Index:
-    """Exact search by Euclidean distance or, with `similarity`, by the highest inner product."""
+    """Exact search by Euclidean distance or, with `similarity`, by the highest inner product.
 
-    def __init__(self, points: Array, similarity: bool = False) -> None:
+    With `quick` the first pass is in single precision. The answer is the same, but far rows make it measure more again.
+    """
+
+    def __init__(self, points: Array, similarity: bool = False, quick: bool = False) -> None:
         self.points = points
         self.similarity = similarity
-        dtype = np.float32 if points.dtype == np.float32 else np.float64
+        dtype = np.float32 if quick or points.dtype == np.float32 else np.float64
         n, p = points.shape
         # An offset costs precision, and a power of two for the unit costs none.
         self._origin = np.zeros(p) if similarity else _medians(points[:: 1 + n // 20_000]).astype(np.float64)

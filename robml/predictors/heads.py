@@ -193,6 +193,48 @@ class DiscriminantHead(Head):
         return probabilities.argmax(axis=1), probabilities
 
 
+@dataclass(frozen=True, kw_only=True)
+class GuidedEmbedding(Embedding):
+    """A space with the prediction as more coordinates, so that neighbours share what the model expects of them.
+
+    A model's answer for a training row leans towards that row's own label, which would make such rows poor
+    neighbours. So most of each coordinate is a smooth copy of the prediction, which cannot follow single rows.
+    """
+
+    space: Embedding
+    head: Head
+    centers: Array  # of the copy's kernel, in that space
+    bandwidth: float
+    coefficients: Array  # of the copy, times its weight
+    own_weight: float
+
+    @staticmethod
+    def coordinates(head: Head, X: Array) -> Array:
+        """The number, or the roots of the probabilities, whose distance is Hellinger's."""
+        predictions, probabilities = head.answer(X)
+        return predictions[:, None] if probabilities is None else np.sqrt(probabilities)
+
+    @staticmethod
+    def features(Z: Array, centers: Array, bandwidth: float) -> Array:
+        # The constant keeps the root away from 0, where rounding would show.
+        return np.hstack([Z, kernel_values(distances(Z, centers) + 1e-6, "laplace", bandwidth), np.ones((len(Z), 1))])
+
+    def __call__(self, X: Array) -> Array:
+        points = np.empty((len(X), self.centers.shape[1] + self.coefficients.shape[1]))
+        for start in range(0, len(X), CHUNK_ENTRIES // 128):
+            rows = X[start : start + CHUNK_ENTRIES // 128]
+            Z = self.space(rows)
+            copy = self.features(Z, self.centers, self.bandwidth) @ self.coefficients
+            points[start : start + len(rows)] = np.hstack(
+                [Z, copy + self.own_weight * self.coordinates(self.head, rows)]
+            )
+        return points
+
+    @property
+    def linear(self) -> None:
+        return None
+
+
 def network_scores(Z: Array, hidden: Array, output: Array) -> Array:
     """Σₖ wₖ·tanh(vₖ·z) for each row and network. `hidden` is networks × units × inputs."""
     activations = np.tanh(Z @ hidden.reshape(-1, hidden.shape[2]).T).reshape(len(Z), *output.shape)
@@ -276,6 +318,14 @@ class LocalHead(Head):
         winners = self.labels[nearest[rows, np.argmax(votes >= votes.max(axis=1, keepdims=True) - 1e-9, axis=1)]]
         shares[rows, winners] += 1e-9
         return winners, shares / shares.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoHead(Head):
+    """That of a model with no label."""
+
+    title: ClassVar[str] = "no head"
+    answers_rows: ClassVar[bool] = False
 
 
 @dataclass(frozen=True, kw_only=True)

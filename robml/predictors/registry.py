@@ -20,6 +20,7 @@ HEADS: dict[str, type[heads.Head]] = {
     "prototypes": heads.PrototypeHead,
     "local": heads.LocalHead,
     "threshold": heads.ThresholdHead,
+    "none": heads.NoHead,
 }
 
 

@@ -170,7 +170,7 @@ def test_the_stored_trees_answer_as_lightgbm_does(n_classes, long, monkeypatch):
         lightgbm, "train", lambda *given, **more: boosters.append(train(*given, **more)) or boosters[-1]
     )
     training = Training(X=X, y=y, n_classes=n_classes, labels=y)
-    head = boosted_trees(training, np.arange(1200), np.arange(1200, 1500), seed=0)
+    head = boosted_trees(training, np.arange(1200), np.arange(1200, 1500), seed=0)[1]
     theirs = boosters[0].predict(long[0][-500:], raw_score=True).reshape(500, -1)
     if not n_classes:
         theirs = np.median(y) + np.sqrt(np.mean((y - np.median(y)) ** 2)) * theirs

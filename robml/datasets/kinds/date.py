@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import ClassVar
@@ -32,12 +32,14 @@ from robml.notices import Code
 from robml.numerics import Array
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
+# The day within each of these, as a number, so that single days can stand out; with the days that the rows must span.
+CALENDAR = {"week": 14, "month": 62, "year": 730}
 SNIFFED_CELLS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Date(Kind):
-    """Days, held within the training range; and a point on each cycle that the training rows go all the way round."""
+    """Days, held within the training range; a point on each cycle that those rows go round; and calendar days."""
 
     unlike: ClassVar[str] = "a date outside the training range, whose trend is held at the range's end"
 
@@ -46,6 +48,7 @@ class Date(Kind):
     fill: float
     cycles: list[str] = field(default_factory=list)
     marks_missing: bool = False
+    calendar: Sequence[str] = ()  # keys of CALENDAR
 
     @classmethod
     def infer(cls, column: Column) -> Feature | None:
@@ -117,12 +120,17 @@ class Date(Kind):
             high=float(days.max()),
             fill=float(np.median(days)),
             cycles=cycles,
+            calendar=[
+                name
+                for name, span in CALENDAR.items()
+                if not feature.slot and np.ptp(days) >= span and np.ptp(_day_of(name, days)) > 0
+            ],
             marks_missing=len(days) < len(sample.values),
         )
 
     @classmethod
     def width(cls, feature: Feature) -> int:
-        return 1 + 2 * len(PERIODS) + feature.has_gaps
+        return 1 + 2 * len(PERIODS) + len(CALENDAR) + feature.has_gaps
 
     @classmethod
     def describe(cls, feature: Feature) -> str:
@@ -138,10 +146,12 @@ class Date(Kind):
 
     def names(self, feature: Feature) -> list[str]:
         outputs = ["days", *(f"{cycle} {wave}" for cycle in self.cycles for wave in ("sin", "cos"))]
+        outputs += [f"day of the {name}" for name in self.calendar]
         return [f"{feature.name} {output}" for output in outputs + ["is missing"] * self.marks_missing]
 
     def parts(self, feature: Feature) -> list[tuple[str, int]]:
-        return [("number", 1)] + [("indicator", 2)] * len(self.cycles) + [("indicator", 1)] * self.marks_missing
+        cycles = [("indicator", 2)] * len(self.cycles)
+        return [("number", 1), *cycles] + [("number", 1)] * len(self.calendar) + [("indicator", 1)] * self.marks_missing
 
     def encode(self, values: Array) -> Array:
         days = values / SECONDS_A_DAY
@@ -149,6 +159,7 @@ class Date(Kind):
         outputs = [np.clip(np.where(gaps, self.fill, days), self.low, self.high)]
         for cycle in self.cycles:
             outputs += on_circle(days, PERIODS[cycle])
+        outputs += [_day_of(name, np.where(gaps, self.fill, days)) for name in self.calendar]
         return np.column_stack(outputs + [gaps] * self.marks_missing)
 
     def beyond(self, values: Array) -> Array:
@@ -159,6 +170,15 @@ class Date(Kind):
     def count_unlike(self, values: Array) -> int:
         days = values / SECONDS_A_DAY
         return int(np.sum((days < self.low) | (days > self.high)))
+
+
+def _day_of(period: str, days: Array) -> Array:
+    """Each day's place in its week (from Monday), month or year, from 0."""
+    whole = np.floor(days).astype(np.int64)
+    if period == "week":
+        return (whole + 3) % 7
+    dates = whole.astype("datetime64[D]")
+    return (dates - dates.astype("datetime64[M]" if period == "month" else "datetime64[Y]")).astype(np.int64)
 
 
 def on_circle(values: Array, period: float) -> list[Array]:

@@ -54,6 +54,7 @@ class Training:
     info: RowInfo = NO_INFO
     columns: Any = None  # their names
     blocks: Blocks | None = None
+    is_fold: bool = False  # whether the fit serves only to estimate another's scores, and so may spare some effort
 
     def take(self, rows: Array) -> "Training":
         if np.array_equal(rows, np.arange(len(self.y))):

@@ -25,8 +25,11 @@ PARAMETERS = {
 }
 
 
-def boosted_trees(training: Training, train: Array, held: Array, seed: int) -> TreesHead:
-    """Trees on the rows `train`, with as many rounds as do best on the rows `held`."""
+def boosted_trees(training: Training, train: Array, held: Array, seed: int) -> tuple[TreesHead, TreesHead]:
+    """Trees on the rows `train`, with as many rounds as do best on the rows `held`; and the trees to keep.
+
+    They are the same, unless the rows are in time. The held ones are then the latest, and must be learnt from too.
+    """
     import lightgbm
 
     classes = None
@@ -51,11 +54,20 @@ def boosted_trees(training: Training, train: Array, held: Array, seed: int) -> T
         stop = lightgbm.early_stopping(PATIENCE, verbose=False)
         fitted, judged = (everything.subset(np.sort(rows).tolist()) for rows in (train, held))
         booster = lightgbm.train(parameters, fitted, MAX_ROUNDS, [judged], callbacks=[stop])
-    trees = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
-    arrays = _as_arrays(trees, booster.num_model_per_iteration())
-    arrays["values"] *= unit
-    offset = np.full(arrays["roots"].shape[1], center)
-    return TreesHead(**arrays, offset=offset, classes=classes, n_classes=training.n_classes)
+        final = booster
+        if training.info.times is not None:
+            final = lightgbm.train(parameters, everything, booster.best_iteration)
+
+    def head_of(fit: Any) -> TreesHead:
+        arrays = _as_arrays(
+            [tree["tree_structure"] for tree in fit.dump_model()["tree_info"]], fit.num_model_per_iteration()
+        )
+        arrays["values"] *= unit
+        offset = np.full(arrays["roots"].shape[1], center)
+        return TreesHead(**arrays, offset=offset, classes=classes, n_classes=training.n_classes)
+
+    blind = head_of(booster)
+    return blind, blind if final is booster else head_of(final)
 
 
 def _as_arrays(trees: list[dict[str, Any]], n_outputs: int) -> dict[str, Array]:

@@ -83,11 +83,11 @@ def fit_gaussian_process(task: MemberTask) -> Fitted:
 
 
 def fit_trees(task: MemberTask) -> Fitted:
-    """Boosted trees, which find sharp thresholds and their products. They add no space, and never see the held rows."""
+    """Boosted trees, which find sharp thresholds and their products. They add no space."""
     training = task.training
     ((train, held),) = task.splits
-    head = boosted_trees(training, train, held, task.seed)
-    predictions, probabilities = head.answer(training.X[held])
+    blind, head = boosted_trees(training, train, held, task.seed)
+    predictions, probabilities = blind.answer(training.X[held])
     return Fitted(head, None, OutOfFold(held, predictions if probabilities is None else probabilities))
 
 

@@ -12,14 +12,14 @@ from robml.learners.core.arguments import generator
 from robml.learners.core.offer import Offer
 from robml.learners.core.optimizers import Outcome, Solution
 from robml.learners.core.sample import read_info, read_training, refuse_identical
-from robml.learners.core.training import LONG_ROWS, Fitted, Training
+from robml.learners.core.training import LONG_ROWS, Fitted, Training, at_most_rows
 from robml.learners.default.members import MEMBERS, MemberTask
-from robml.learners.default.mixing import helps, joint_space, mixed_head, shares_of
+from robml.learners.default.mixing import SPACE_ROWS, helps, joint_space, mixed_head, shares_of, with_prediction
 from robml.learners.default.plan import ModelPlan, Shape, plan
 from robml.numerics import Array
 from robml.numerics.column_scaling import without_far_values
 from robml.numerics.threads import single_threaded_blas
-from robml.predictors.embedding import Embedding, JointEmbedding
+from robml.predictors.embedding import Embedding
 from robml.predictors.gaussian_process import BinnedEmbedding
 from robml.progress import log, printing_if
 
@@ -36,7 +36,7 @@ class DefaultMetric(AutoMetric):
     task : {"classification", "regression"}, default="classification"
         Whether y holds classes or numbers.
     n_components : int, optional
-        The width of the output.
+        The width of the output. Without it, the output has up to 64 axes, and then the prediction.
     random_state : int, RandomState or None, default=0
         The seed of the fit.
     verbose : bool, default=False
@@ -129,9 +129,13 @@ class DefaultMetric(AutoMetric):
         shares, out_of_fold = shares_of(fits, training)
         spaces = [fit.space for fit in fits if fit.space is not None]
         kept = shares[[fit.space is not None for fit in fits]]
-        self._space = joint_space(spaces, kept / kept.sum(), training.X, self.n_components)
+        head = mixed_head(fits, shares, training.X)
+        some = training.X[at_most_rows(np.arange(len(training.y)), SPACE_ROWS // (10 if training.is_fold else 1))]
+        self._space = joint_space(spaces, kept / kept.sum(), some, self.n_components)
+        if self.n_components is None and not training.is_fold:
+            self._space = with_prediction(self._space, head, some)
         self._record_members(dict(zip(members, shares.tolist(), strict=True)), spaces[0], training.X)
-        return Fitted(mixed_head(fits, shares, training.X), self._space, out_of_fold)
+        return Fitted(head, self._space, out_of_fold)
 
     def _record_members(self, shares: dict[str, float], binned: Embedding, X: Array) -> None:
         assert isinstance(binned, BinnedEmbedding)
@@ -149,7 +153,7 @@ class DefaultMetric(AutoMetric):
         self._describe(X)
 
     def _map(self, X: Any) -> Array:
-        if not isinstance(self._space, JointEmbedding):
+        if self.choice_ != "evidence":
             return super()._map(X)
         return self._space(X.toarray() if scipy.sparse.issparse(X) else X).astype(X.dtype, copy=False)
 
@@ -159,7 +163,7 @@ class DefaultMetric(AutoMetric):
     @property
     def _n_features_out(self) -> int:
         check_is_fitted(self, "components_")
-        return len(self._space.axes if isinstance(self._space, JointEmbedding) else self.components_)
+        return self._map(self.mean_[None]).shape[1]
 
     def offer(self) -> Offer:
         """Say what the bounds may use of this fit.
@@ -170,7 +174,7 @@ class DefaultMetric(AutoMetric):
             Its space; and L, if that is linear.
         """
         check_is_fitted(self, "components_")
-        if isinstance(self._space, JointEmbedding):
+        if self.choice_ == "evidence":
             return Offer(space=self._space)
         return Offer(L=self.components_, center=self.mean_, normalize=self.normalize_, choice=self.choice_)
 

@@ -5,17 +5,23 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.utils.extmath import randomized_svd
 
-from robml.learners.core.training import LONG_ROWS, Fitted, OutOfFold, Training, at_most_rows
+from robml.learners.core.sample import column_scales
+from robml.learners.core.training import Fitted, OutOfFold, Training, at_most_rows
 from robml.learners.default.members import METRIC_ROWS, Member, MemberTask
 from robml.numerics import Array
+from robml.numerics.distances import distances, median_distance
+from robml.numerics.kernel_solve import solve_kernel
 from robml.numerics.row_info import take
 from robml.predictors.embedding import Embedding, JointEmbedding
-from robml.predictors.heads import KernelHead, MixedHead
+from robml.predictors.heads import GuidedEmbedding, Head, KernelHead, MixedHead
 from robml.predictors.predictor import of_classes
 
 PRIOR_ROWS = 2.0  # the shares' prior is Dirichlet(1 + this), as if each member alone had explained so many rows
 LEAST_GAIN = 0.04  # of the squared error, in a trial; with heavy tails, chance alone gives half of that
 KEPT_VARIANCE = 0.99
+SPACE_ROWS = 2000  # that the axes, and the copy of the prediction, are fitted on
+COPY_CENTERS = 150  # few, so that the copy is smooth
+OWN_SHARE = 0.4  # of the prediction itself, beside its copy: with more, noisy tables get worse neighbours
 MAX_AXES = 64  # every training row is stored with so many coordinates
 
 
@@ -83,9 +89,8 @@ def mixed_head(members: list[Fitted], shares: Array, X: Array) -> MixedHead:
 
 
 def joint_space(spaces: list[Embedding], shares: Array, X: Array, n_components: int | None) -> JointEmbedding:
-    """The members' spaces side by side, each with its share of the variance, on their leading principal axes."""
-    some = X[at_most_rows(np.arange(len(X)), LONG_ROWS)]
-    points = [space(some) for space in spaces]
+    """The members' spaces side by side, each with its share of the variance, on the principal axes of the rows X."""
+    points = [space(X) for space in spaces]
     roots = np.repeat(np.sqrt(shares), [Z.shape[1] for Z in points])
     Z = np.hstack(points) * roots
     Z -= Z.mean(axis=0)
@@ -96,3 +101,25 @@ def joint_space(spaces: list[Embedding], shares: Array, X: Array, n_components: 
     axes = np.pad(axes[:count], ((0, max((n_components or 0) - len(axes), 0)), (0, 0)))
     L = np.vstack([np.sqrt(share) * space.L for space, share in zip(spaces, shares, strict=True)])
     return JointEmbedding(L=L, parts=spaces, axes=axes * roots)
+
+
+def with_prediction(space: Embedding, head: Head, X: Array) -> GuidedEmbedding:
+    """The space, and the prediction with as much variance again, over the rows X."""
+    Z = space(X)
+    own = GuidedEmbedding.coordinates(head.rough(), X)
+    centers = at_most_rows(Z, min(COPY_CENTERS, 1 + len(Z) // 4))
+    bandwidth = median_distance(distances(centers, centers))
+    features = GuidedEmbedding.features(Z, centers, bandwidth)
+    coefficients = solve_kernel(features.T @ features + 1e-3 * np.eye(features.shape[1]), features.T @ own)
+    mixed = OWN_SHARE * own + (1 - OWN_SHARE) * features @ coefficients
+    unit = np.linalg.norm(column_scales(mixed - mixed.mean(axis=0)) * (np.ptp(mixed, axis=0) > 0))
+    factor = np.sqrt(Z.var(axis=0).sum()) / max(unit, 1e-6 * np.abs(own).max(), 1e-300)
+    return GuidedEmbedding(
+        L=space.L,
+        space=space,
+        head=head,
+        centers=centers,
+        bandwidth=bandwidth,
+        coefficients=factor * (1 - OWN_SHARE) * coefficients,
+        own_weight=float(factor * OWN_SHARE),
+    )

@@ -16,6 +16,7 @@ from robml.predictors.gaussian_process import BinnedEmbedding, Bins, Target
 BINS = 24
 LONG_BINS = 36
 LONG_EFFORT = 1.5
+FOLD_EFFORT = 0.4  # a little worse than the model itself, which errs on the safe side
 POOL_ROWS = 20_000
 POOL_ENTRIES = 20_000_000
 COMMONEST_RATIO = 3  # the commonest class is drawn down to this many times the next
@@ -82,7 +83,7 @@ def learn_process(training: Training, rng: np.random.Generator) -> Process:
         raise ValueError("nearly all rows of X are identical, so no metric can tell them apart")
     code = bins(X[rows], np.float32)
     Y = _class_columns(y[rows], rng) if has_classes else target_columns(y[rows])[0]
-    effort = LONG_EFFORT if is_long else 1.0
+    effort = (LONG_EFFORT if is_long else 1.0) * (FOLD_EFFORT if training.is_fold else 1.0)
     kernel, loss, n_steps = maximize_evidence(
         code, Y.astype(np.float32), training.info.take(rows).with_unit_weights(), block_of, has_classes, effort, rng
     )

@@ -1,8 +1,10 @@
 """A model's page: what it does, how well, what is guaranteed, and why it answers as it does."""
 
 import itertools
+import os
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,15 @@ from matplotlib.figure import Figure
 
 from robml.datasets.dataset import spelt_cell
 from robml.datasets.kinds import KINDS
-from robml.errors import listed
+from robml.errors import InputError, listed
+from robml.files.folder import write_text
+from robml.files.ownership import check_output, is_model_page
 from robml.model.assessment import Decision, HeldOut
 from robml.model.description import certificate_lines, class_lines, rounded_down, score_lines, trained_on
 from robml.model.guarantees import confidence, interval_promise, precision, recall, set_promise, sure_promise
 from robml.model.model import Model
 from robml.model.reasons import effect_curve
+from robml.model.writing import FORCE
 from robml.notices import Code
 from robml.report.figures import model as draw
 from robml.report.figures.style import paper_style
@@ -26,6 +31,17 @@ from robml.text import for_figure
 MAX_BARS = 15
 MAX_EFFECTS = 6
 SPACE_ROWS = 3000
+
+
+def write_model_page(model: Model, name: str, path: Path, force: bool) -> None:
+    check_output(path, [])
+    if not force and os.path.lexists(path) and not is_model_page(path):
+        raise InputError(f"{path} would be overwritten, and is not the page of a robml model; {FORCE}")
+    write_text(path, model_page(model, name), force=True)
+
+
+def short_html(model: Model) -> str:
+    return ""
 
 
 def model_page(model: Model, name: str) -> str:
