@@ -36,8 +36,8 @@ docs: $(VENV)/.dev
 	$(BIN)/mkdocs build
 
 figures: $(VENV)/.installed
-	$(BIN)/robml report $(addprefix results/,$(filter-out claims,$(CONFIGS)))
-	$(BIN)/robml report results/claims --claims results/claims.csv
+	$(BIN)/robml report $(addprefix results/,$(filter-out claims%,$(CONFIGS)))
+	$(BIN)/robml report results/claims results/claims_sigma --claims results/claims.csv
 	$(BIN)/robml plot results/iris_noise results/wine_noise results/ionosphere_noise
 
 results: $(VENV)/.installed

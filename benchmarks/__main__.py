@@ -24,7 +24,6 @@ def main() -> None:
         neighbors,
         peers,
         reading,
-        release,
         runner,
         scale,
         suite,
@@ -54,6 +53,7 @@ def main() -> None:
         "neighbors": neighbors.quality,
         "among": neighbors.among,
         "tabarena": tabarena.accuracy,
+        "tabarena_time": tabarena.speed,
         "flights": everyday.flights,
         "everyday_threads": everyday.threads,
         "adult": everyday.adult,
@@ -75,11 +75,7 @@ def main() -> None:
         "sparse_rows": large.sparse_rows,
         "search": large.search,
         "threads": large.threads,
-        "parquet": release.parquet,
         "startup": large.startup,
-        "numeric": release.numeric_tables,
-        "one_row": release.one_row,
-        "main": release.main_job,
     }
     parser = argparse.ArgumentParser(description=suite.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(suites))

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+import robml
 from benchmarks import suite
 from benchmarks.everyday import Case, with_catboost, with_robml
 from benchmarks.tools import geometric_mean, paired, reached
@@ -45,30 +46,43 @@ def error(case: Case, answers: Any) -> float:
     return case.loss(answers)
 
 
+def _plain_fit(case: Case) -> Any:
+    """As `robml fit` does with no options: a fifth of the training rows is held out."""
+    model = robml.fit(case.train, label=case.label, task=case.task, categorical=list(case.categorical))
+    return model.predict(case.test) if case.task == "regression" else model.predict_proba(case.test)
+
+
 def accuracy() -> None:
-    """TabArena's error over that of its default CatBoost, a bag of eight; and CPU time over one plain CatBoost's"""
+    """TabArena's error over that of its default CatBoost, a bag of eight: on all training rows, and as a plain fit"""
     rows = {}
     for case, table in cases():
-        row = {name: table[name] / table["catboost"] for name in PUBLISHED} | {"rows": table["rows"]}
-        for title, method in (("robml", with_robml), ("one CatBoost", with_catboost)):
-            started = time.process_time()
-            answers = method(case)
-            row |= {f"{title} s": time.process_time() - started, title: error(case, answers) / table["catboost"]}
-        rows[case.name] = row
-        print(
-            f"{case.name}: {row['robml']:.3f}, in {row['robml s']:.1f} s against {row['one CatBoost s']:.1f}",
-            flush=True,
-        )
+        errors = {name: table[name] for name in PUBLISHED}
+        errors |= {"robml": error(case, with_robml(case)), "plain fit": error(case, _plain_fit(case))}
+        rows[case.name] = {name: value / table["catboost"] for name, value in errors.items()}
+        print(case.name, *(f"{rows[case.name][name]:.3f}" for name in ("robml", "plain fit")), flush=True)
     if not rows:
         return
     found = pd.DataFrame(rows).T
-    for name in [*PUBLISHED, "one CatBoost"]:
-        print(
-            f"{name}: {geometric_mean(found[name]):.3f};",
-            paired("it", np.log(found["robml"]), np.log(found[name]), False),
-        )
-    times = found["robml s"] / found["one CatBoost s"]
+    for name in [*PUBLISHED, "plain fit"]:
+        compared = paired("robml", np.log(found["robml"]), np.log(found[name]), False)
+        print(f"{name}: {geometric_mean(found[name]):.3f}; {compared}")
     reached("error over the published CatBoost's", geometric_mean(found["robml"]), 0.99, higher=False)
     reached(f"the worst of them, {found['robml'].idxmax()}", found["robml"].max(), 1.12, higher=False)
-    reached("CPU time over one CatBoost's", geometric_mean(times), 0.5, higher=False)
-    reached("the same, on small tables", geometric_mean(times[found["rows"] < SMALL_ROWS]), 0.25, higher=False)
+
+
+def speed() -> None:
+    """CPU time on TabArena's tables, over one plain CatBoost's"""
+    rows = {}
+    for case, table in cases():
+        seconds = []
+        for method in (with_robml, with_catboost):
+            started = time.process_time()
+            method(case)
+            seconds.append(time.process_time() - started)
+        rows[case.name] = {"time": seconds[0] / seconds[1], "rows": table["rows"]}
+        print(f"{case.name}: {seconds[0]:.1f} s against {seconds[1]:.1f}", flush=True)
+    if not rows:
+        return
+    found = pd.DataFrame(rows).T
+    reached("CPU time over one CatBoost's", geometric_mean(found["time"]), 0.5, higher=False)
+    reached("the same, on small tables", geometric_mean(found["time"][found["rows"] < SMALL_ROWS]), 0.25, higher=False)

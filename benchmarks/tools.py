@@ -1,17 +1,12 @@
 """Data, clocks and a judge that owes nothing to the learners."""
 
-import atexit
-import json
 import multiprocessing
-import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -95,30 +90,6 @@ def as_good(ours: float, theirs: float) -> bool:
 def verdict(what: str, ratio: float, target: float, counts: bool = True) -> None:
     outcome = "met" if ratio >= target and counts else "MISSED" if counts else "MISSED, as the result is worse"
     print(f"{what}: {ratio:.3g}×, target {target:g}×: {outcome}", flush=True)
-
-
-RELEASE = "7aee707"  # version 0.1.0
-
-
-@cache
-def release_folder() -> Path:
-    """That release's source, from this clone's history."""
-    folder = Path(tempfile.mkdtemp(prefix="robml-release-"))
-    atexit.register(shutil.rmtree, folder)
-    archive = subprocess.check_output(
-        ["git", "archive", RELEASE, "robml", "configs", "data"], cwd=Path(__file__).parent.parent
-    )
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
-
-
-def in_both_releases(script: str, *arguments: object) -> tuple[Any, Any]:
-    """The JSON that a script prints last, under today's code and under the release's."""
-    outputs = [
-        subprocess.check_output([sys.executable, "-W", "ignore", "-c", script, *map(str, arguments)], cwd=root)
-        for root in (Path(__file__).parent.parent, release_folder())
-    ]
-    return json.loads(outputs[0].splitlines()[-1]), json.loads(outputs[1].splitlines()[-1])
 
 
 def command(*arguments: object, root: Path | None = None) -> tuple[float, float]:

@@ -5,6 +5,7 @@ conventions:
   noise: [wishart, wishart_unit, isotropic]
   standardize: [false, true]
   sigma_max: [null]
+seed: 1 # The rule for a verdict was chosen on the results of seed 0.
 bounds: false
 methods:
   - {name: euclidean, algorithm: identity}

@@ -1,4 +1,4 @@
-# metric-learn's LMNN and ITML beside ours, each at its defaults.
+# metric-learn's LMNN, ITML and MMC beside our LMNN and ITML, each at its defaults.
 dataset: iris
 noise: {kind: wishart, dims: [0, 50, 200]}
 standardize: false
@@ -8,3 +8,6 @@ methods:
   - {name: itml, algorithm: itml}
   - {name: metric_learn_lmnn, algorithm: metric_learn.LMNN, n_neighbors: 3}
   - {name: metric_learn_itml, algorithm: metric_learn.ITML_Supervised}
+
+
+  - {name: metric_learn_mmc, algorithm: metric_learn.MMC_Supervised}

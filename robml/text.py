@@ -1,6 +1,7 @@
 """Keeping a user's names as plain text, wherever they are shown."""
 
 import re
+from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Quotes in front count too, so that guarding can be undone exactly.
@@ -50,3 +51,11 @@ def for_markdown(text: str) -> str:
 
 def for_latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in one_line(text))
+
+
+def plain_number(value: float, up: bool = False) -> str:
+    """Three digits as people write them, such as 19,600 or 0.0000735. With `up`, it is rounded up."""
+    if not 1e-9 < abs(value) < 1e15:
+        return f"{value:.3g}"
+    context = Context(prec=3, rounding=ROUND_CEILING if up else ROUND_HALF_EVEN)
+    return f"{context.create_decimal(f'{value:.12g}').normalize():,f}"

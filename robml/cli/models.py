@@ -92,8 +92,10 @@ def fit(
         from robml.fitting.deciding import Wishes
         from robml.fitting.route import fit_model
         from robml.model.archive import SIGNATURE
-        from robml.model.description import next_command
+        from robml.model.description import next_command, summary
+        from robml.model.plain import in_counts
         from robml.model.writing import FORCE
+        from robml.text import one_line
         from robml.validation import as_flag
 
         check_output(out, [source, pairs, triplets, other])
@@ -109,7 +111,8 @@ def fit(
             second = None if other is None else table.model_copy(update={"path": other})
             model = fit_model(table, stated, keys, holdout, links, wishes, second, not no_label)
         model.save(out, force)
-        say(repr(model), f"wrote {out}; use it with: {next_command(model.assessment, shlex.quote(str(out)))}")
+        say(*map(one_line, in_counts(model.assessment)), *summary(model.assessment, with_method=False))
+        say(f"wrote {out}; use it with: {next_command(model.assessment, shlex.quote(str(out)))}")
 
 
 def _fit_request(

@@ -40,6 +40,7 @@ class Conventions(Section):
     noise: Distinct[NoiseKind] = list(NOISES)
     standardize: Distinct[Flag] = [False, True]
     sigma_max: Distinct[Positive | None] = [None, 1.0]
+    sigma_exact: Flag = False  # σ_max equals that value, as in the paper, and is not only limited by it
 
 
 class ExperimentConfig(FitSettings, BaseConfig):

@@ -48,9 +48,11 @@ class Convention(NamedTuple):
     noise: str
     standardize: bool
     sigma_max: float | None
+    sigma_exact: bool = False
 
     def __str__(self) -> str:
         cap = "uncapped" if self.sigma_max is None else f"sigma_max={self.sigma_max:g}"
+        cap += " exactly" * (self.sigma_exact and self.sigma_max is not None)
         return f"{self.noise}/{'standardized' if self.standardize else 'raw'}/{cap}"
 
 
@@ -63,7 +65,9 @@ class ExperimentPlan:
         self.config = config
         self.n_splits = config.splits.repeats * (splits.folds or 1)
         given = config.conventions
-        combinations = itertools.product(given.noise, given.standardize, given.sigma_max) if given else []
+        combinations = (
+            itertools.product(given.noise, given.standardize, given.sigma_max, [given.sigma_exact]) if given else []
+        )
         self.conventions = sorted(itertools.starmap(Convention, combinations), key=str)
         self.conventions = self.conventions or [Convention(config.noise.kind, config.standardize, None)]
         count = (
@@ -121,7 +125,9 @@ class ExperimentPlan:
         keys = {}
         for method in sorted(config.methods, key=lambda method: method.title):
             try:
-                recipe = prepare_method(method, convention.standardize, convention.sigma_max, config.task)
+                recipe = prepare_method(
+                    method, convention.standardize, convention.sigma_max, config.task, convention.sigma_exact
+                )
                 key = digest(recipe.description())
                 if key not in self.recipes:
                     self._check_recipe(recipe)

@@ -88,7 +88,11 @@ class Recipe:
 
 
 def prepare_method(
-    method: Method, standardize: bool, sigma_max: float | None = None, task: str = "classification"
+    method: Method,
+    standardize: bool,
+    sigma_max: float | None = None,
+    task: str = "classification",
+    sigma_exact: bool = False,
 ) -> Recipe:
     cls = import_class(method.algorithm)
     parameters = inspect.signature(cls).parameters
@@ -121,6 +125,8 @@ def prepare_method(
         arguments["standardize"] = standardize
     if sigma_max is not None and is_free("sigma_max"):
         arguments["sigma_max"] = sigma_max
+        if sigma_exact and is_free("sigma_exact"):
+            arguments["sigma_exact"] = True
     if task == "regression" and hasattr(cls, "offer"):
         if "task" not in parameters:
             raise InputError(

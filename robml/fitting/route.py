@@ -146,6 +146,7 @@ def fit_model(
     assessment = replace(
         assessment,
         notices=Notices(examples.notices + found),
+        table_hash=parts.dataset.hash,
         versions=versions(),
         command=command_words(table, method, settings, holdout, links, wishes, other, has_label),
     )

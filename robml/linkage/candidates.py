@@ -14,7 +14,6 @@ from robml.linkage.comparisons import whole_cosines
 from robml.linkage.records import Records
 from robml.linkage.tokens import Tokenized, Tokens
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
 from robml.numerics.threads import map_in_order
 from robml.progress import log
 
@@ -52,6 +51,8 @@ def distinct_pairs(pairs: Array) -> Array:
 
 
 def find_candidates(tokens: Tokenized, records: Records) -> Candidates:
+    from robml.linkage.kernels import shortlists
+
     nearest = np.full((len(records), NEAREST), -1, np.int32)
     cosines = np.zeros((len(records), NEAREST), np.float32)
     first, second = records.sides
@@ -60,7 +61,7 @@ def find_candidates(tokens: Tokenized, records: Records) -> Candidates:
         indexes = [_index(view, targets, visits) for view in (tokens.whole.words, tokens.whole.grams)]
 
         def of_block(rows: Array, indexes: list[Any] = indexes, visits: int = visits) -> tuple[Array, Array]:
-            listed = _shortlists(rows, len(records), visits, *indexes)
+            listed = shortlists(rows, len(records), SHORTLIST, visits, *indexes)
             pairs = np.column_stack([np.repeat(rows, SHORTLIST), listed.ravel().clip(0)])
             found = np.where(listed >= 0, whole_cosines(tokens, pairs).reshape(listed.shape), 0)
             order = np.argsort(-found, axis=1, kind="stable")[:, :NEAREST]
@@ -84,41 +85,3 @@ def _index(tokens: Tokens, targets: Array, visits: int) -> tuple[Array, ...]:
     sizes[rare] = np.diff(postings.indptr)
     rows = (postings.indices + targets[0]).astype(np.int32)
     return vectors.indptr, vectors.indices, vectors.data, np.append(0, np.cumsum(sizes)), rows, postings.data
-
-
-@compiled
-def _shortlists(rows: Array, n_records: int, visits: int, words: Any, grams: Any) -> Array:
-    """For each row, the records with the highest cosine over its rarest tokens: first its words, then its 3-grams."""
-    listed = np.full((len(rows), SHORTLIST), -1, np.int32)
-    sums = np.zeros(n_records, np.float32)
-    touched = np.empty(min(visits, n_records) + 1, np.int32)
-    best = np.empty(SHORTLIST, np.float32)
-    for place, row in enumerate(rows):
-        n_touched = 0
-        left = visits
-        for pointers, columns, weights, starts, records, their_weights in (words, grams):
-            own = columns[pointers[row] : pointers[row + 1]]
-            sizes = starts[own + 1] - starts[own]
-            for token in np.argsort(sizes):
-                if sizes[token] > left:
-                    break
-                left -= sizes[token]
-                weight = weights[pointers[row] + token]
-                for entry in range(starts[own[token]], starts[own[token] + 1]):
-                    other = records[entry]
-                    touched[n_touched] = other
-                    n_touched += sums[other] == 0
-                    sums[other] += weight * their_weights[entry]
-        best[:] = 0
-        for other in touched[:n_touched]:
-            total = sums[other]
-            sums[other] = 0
-            if total > best[-1] and other != row:
-                rank = SHORTLIST - 1
-                while rank and best[rank - 1] < total:
-                    best[rank] = best[rank - 1]
-                    listed[place, rank] = listed[place, rank - 1]
-                    rank -= 1
-                best[rank] = total
-                listed[place, rank] = other
-    return listed

@@ -18,9 +18,10 @@ from robml.numerics.row_info import NO_INFO
 from robml.predictors.gaussian_process import ProcessHead
 from robml.progress import log
 
-# A pair is taken for a match if, from both sides, its cosine is at least this, and so far above the next record's.
-LEAST_COSINE = 0.4
+# A pair is taken for a match if, from both sides, its cosine leads the next record's by LEAST_LEAD, and its cosine
+# and that lead sum to LEAST_SUM. So a heavily mistyped pair counts if it has no rival.
 LEAST_LEAD = 0.1
+LEAST_SUM = 0.5
 RUNNERS_UP = 3  # behind such a match, which are taken for different
 LEAST_MATCHES = 10  # with fewer to learn from, the whole records' cosine decides alone
 MAX_GUESSES = 20_000
@@ -47,7 +48,7 @@ def guess_labels(compared: Compared) -> Labelled:
     leads = cosines[:, :-1] - cosines[:, 1:]
     # In one table a record may have several duplicates, which end at the largest drop.
     last = leads.argmax(axis=1) if len(compared.records.ids) == 1 else np.zeros(len(rows), dtype=int)
-    is_clear = (leads[rows, last] >= LEAST_LEAD) & (cosines[rows, last] >= LEAST_COSINE)
+    is_clear = (leads[rows, last] >= LEAST_LEAD) & (cosines[rows, last] + leads[rows, last] >= LEAST_SUM)
 
     def chosen(mask: Array) -> Array:
         row, rank = np.nonzero(mask & (nearest >= 0))

@@ -6,7 +6,6 @@ from robml.datasets.kinds import KINDS
 from robml.linkage.records import Records
 from robml.linkage.tokens import Tokenized, Tokens
 from robml.numerics import Array
-from robml.numerics.compiled import compiled
 
 WHOLE_COSINE = 3  # the place of `whole_cosines` among the comparisons
 
@@ -34,31 +33,7 @@ def whole_cosines(tokens: Tokenized, pairs: Array) -> Array:
 
 def overlaps(tokens: Tokens, pairs: Array) -> Array:
     """The cosine; and the larger and the smaller share of one side's weight that the other side contains."""
+    from robml.linkage.kernels import pair_overlaps
+
     vectors = tokens.vectors
-    return _overlaps(vectors.indptr, vectors.indices, vectors.data, tokens.cell_of[pairs].astype(np.int64))
-
-
-@compiled
-def _overlaps(pointers: Array, columns: Array, weights: Array, pairs: Array) -> Array:
-    found = np.full((len(pairs), 3), np.nan, np.float32)
-    for place in range(len(pairs)):
-        i, end_i = pointers[pairs[place, 0]], pointers[pairs[place, 0] + 1]
-        j, end_j = pointers[pairs[place, 1]], pointers[pairs[place, 1] + 1]
-        if i == end_i or j == end_j:
-            continue
-        cosine = 0.0
-        of_first = 0.0
-        of_second = 0.0
-        while i < end_i and j < end_j:
-            first = columns[i]
-            second = columns[j]
-            if first == second:
-                cosine += weights[i] * weights[j]
-                of_first += weights[i] ** 2
-                of_second += weights[j] ** 2
-            i += first <= second
-            j += second <= first
-        found[place, 0] = cosine
-        found[place, 1] = max(of_first, of_second)
-        found[place, 2] = min(of_first, of_second)
-    return found
+    return pair_overlaps(vectors.indptr, vectors.indices, vectors.data, tokens.cell_of[pairs].astype(np.int64))

@@ -90,6 +90,7 @@ class Assessment:
     plan: str = ""  # the members that the default model planned, and why
     params: dict[str, Any] = field(default_factory=dict)
     table: str = ""
+    table_hash: str = ""
     task: str = "classification"  # or "regression"; or "none", with no label
     unit: str = "rows"  # what it learnt from: rows, pairs or triplets
     n_trained: int = 0  # of those

@@ -34,9 +34,9 @@ _CLAIMS = {
 }
 
 
-def summary(assessment: Assessment) -> list[str]:
-    lines = [f"method: {assessment.method}"]
-    if assessment.plan:
+def summary(assessment: Assessment, with_method: bool = True) -> list[str]:
+    lines = [f"method: {assessment.method}"] * with_method
+    if assessment.plan and with_method:
         lines.append(f"  planned: {assessment.plan}")
     lines.append(f"trained on: {trained_on(assessment)}")
     if not assessment.has_label:

@@ -546,8 +546,14 @@ class Model:
             The items, with their ids.
         other : str, Path, DataFrame, ndarray or list of dicts, optional
             A second table. Each pair then has one item from each.
-        one_to_one, min_probability, ask, sample
-            As for `robml.match`. The least probability is by default the model's own threshold.
+        one_to_one : bool, default=False
+            Keep at most one link for each item.
+        min_probability : float, optional
+            The least probability of a link. The default is the model's own threshold.
+        ask : int, optional
+            In place of the links, return so many pairs that are the most worth labelling.
+        sample : int, optional
+            In place of the links, return so many of them at random, to be checked.
         **table_keys
             Keys of their format, such as `delimiter` or `sheet`.
 

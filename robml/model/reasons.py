@@ -91,9 +91,12 @@ def reasons(predictor: Predictor, background: Array, X: Array, codes: Array, own
 
 
 def effect_curve(predictor: Predictor, encoder: Encoder, profile: Profile, feature: int) -> tuple[Array, Array]:
-    """Typical values of one feature, and the mean outputs when every background row is given each of them."""
+    """Values over one feature's whole range, and the mean outputs when every background row is given each of them."""
     edges = profile.edges[feature]
-    values = edges[~np.isnan(edges)] if profile.is_category[feature] else np.unique(edges[1:-1][~np.isnan(edges[1:-1])])
+    values = edges[~np.isnan(edges)]
+    if not profile.is_category[feature] and len(values):
+        # A long tail lies beyond the last decile, so it gets points of its own.
+        values = np.unique(np.concatenate([values, np.linspace(values[0], values[-1], len(edges))]))
     cells = np.full((len(values), len(encoder.fills)), np.nan)
     cells[:, feature] = values
     own = encoder.outputs_of(feature)

@@ -9,8 +9,7 @@ import jinja2
 import pandas as pd
 
 from robml import __version__
-from robml.report.run.answer import number
-from robml.text import for_terminal
+from robml.text import for_terminal, plain_number
 
 MAX_ROWS = 400
 MAX_CLASSES = 20
@@ -23,6 +22,17 @@ class Listing(NamedTuple):
     heading: list[str]
     rows: list[list[Any]]
     left_out: int = 0
+    file: str = ""  # in a results folder, the CSV that has all of it
+
+
+class Amount(NamedTuple):
+    """A cell that is shown in words, and sorted by its size."""
+
+    words: str
+    size: float
+
+    def __str__(self) -> str:
+        return self.words
 
 
 class Picture(NamedTuple):
@@ -47,13 +57,13 @@ class Part(NamedTuple):
     code: str = ""
 
 
-def listing(caption: str, table: pd.DataFrame, names: dict[str, str]) -> Listing | None:
+def listing(caption: str, table: pd.DataFrame, names: dict[str, str], file: str = "") -> Listing | None:
     """Those of the named columns that the table has."""
     shown = table[[name for name in names if name in table]]
     if shown.empty:
         return None
     rows = [list(row) for row in shown.head(MAX_ROWS).itertuples(index=False)]
-    return Listing(caption, [names[name] for name in shown], rows, max(len(shown) - MAX_ROWS, 0))
+    return Listing(caption, [names[name] for name in shown], rows, max(len(shown) - MAX_ROWS, 0), file)
 
 
 def confusion(rows: pd.DataFrame, classes: list[str], what: str) -> Listing | None:
@@ -73,8 +83,15 @@ def versions_line(versions: dict[str, Any]) -> str:
 
 def _shown(value: Any) -> str:
     if isinstance(value, float):
-        return "" if math.isnan(value) else number(value)
+        is_long = abs(value) >= 100 or 0 < abs(value) < 1e-3
+        return "" if math.isnan(value) else plain_number(value) if is_long else f"{value:.3f}"
     return for_terminal(str(value))
+
+
+def _size(value: Any) -> str:
+    """What a cell is sorted by, if that is a number."""
+    size = value.size if isinstance(value, Amount) else value
+    return f"{min(max(size, -1e308), 1e308):.6g}" if isinstance(size, int | float) and not math.isnan(size) else ""
 
 
 def render(name: str, kind: str, answers: list[list[str]], cautions: list[str], sections: list[Part]) -> str:
@@ -87,6 +104,7 @@ def render(name: str, kind: str, answers: list[list[str]], cautions: list[str], 
         lstrip_blocks=True,
     )
     environment.filters["shown"] = _shown
+    environment.filters["size"] = _size
     filled = [part for part in sections if part.figures or any(part.tables) or part.always]
     return environment.get_template("page.html").render(
         name=name, kind=kind, version=__version__, answers=answers, cautions=cautions, sections=filled

@@ -3,7 +3,9 @@
 from robml.studies.base import Study
 from robml.studies.certified_error import CertifiedError
 from robml.studies.coverage import Coverage
+from robml.studies.every_row import EveryRow
 from robml.studies.lower_bound import LowerBound
+from robml.studies.peak import Peak
 from robml.studies.rows_needed import RowsNeeded
 from robml.studies.sample_size import MarginError, SampleSize
 from robml.studies.weak_robustness import WeakRobustness
@@ -16,4 +18,6 @@ STUDIES: dict[str, type[Study]] = {
     "coverage": Coverage,
     "certified_error": CertifiedError,
     "rows_needed": RowsNeeded,
+    "peak": Peak,
+    "every_row": EveryRow,
 }

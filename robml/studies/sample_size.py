@@ -1,4 +1,4 @@
-"""Verma & Branson's Theorems 1, 3 and 4 by experiment: the gap between training and true loss, against the rows."""
+"""Verma & Branson's Theorems 1 and 3 by experiment: the gap between training and true loss, against the rows."""
 
 import warnings
 from collections.abc import Sequence
@@ -116,12 +116,15 @@ def fit_slopes(cases: pd.DataFrame, rates: dict[str, float]) -> list[Row]:
 
 
 class MarginError(SampleSize):
-    """The classifier is `NetMetric`'s network on Lx. A row is a margin error if y·score is below `margin`."""
+    """Theorem 3's gap: the true 0–1 error minus the training margin error, of `NetMetric`'s network on Lx.
+
+    A row is a margin error if y·score is below `margin`. Scores lie in [−1, 1], so `margin` is twice the paper's γ.
+    """
 
     margin: Chance = 0.25
     caps: Distinct[Annotated[float, Field(ge=1)]] = [1.0, 2.0, np.inf]
 
-    # Theorems 3 and 4 put the gap at about D/√m, and Lemma 6 at √(d·ln D/m).
+    # Theorem 3 puts the gap at about D/√m, and Lemma 6 at √(d·ln D/m).
     RATES: ClassVar[dict[str, dict[str, float]]] = {
         "uncapped": {"rows": -0.5, "features": 1.0},
         "capped": {"rows": -0.5, "features": 0.0, "cap": 0.5},
@@ -135,8 +138,6 @@ class MarginError(SampleSize):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the theorems hold wherever the descent stops
             learner = NetMetric(max_complexity=cap, standardize=False).fit(*train)
-        training, true = (
-            float(np.mean((2 * rows.y - 1) * learner.decision_function(rows.X) < self.margin))
-            for rows in (train, fresh)
-        )
+        training = float(np.mean((2 * train.y - 1) * learner.decision_function(train.X) < self.margin))
+        true = float(np.mean((2 * fresh.y - 1) * learner.decision_function(fresh.X) <= 0))
         return training, true, float(np.sum((learner.components_ @ learner.components_.T) ** 2))

@@ -44,7 +44,8 @@ def test_groups_undo_a_leak(tmp_path):
     first = rows[rows["split"] == 0]
     mean = (first["label"] != first["prediction"]).groupby(first["who"]).mean().mean()
     assert honest.bounds.query("bound == 'holdout_group'")["value"].iloc[0] == pytest.approx(
-        robml.bounds.holdout_group(6, mean).value
+        robml.bounds.holdout_group(6, mean).value,
+        abs=0.02,  # betting is close to Hoeffding's limit on six groups
     )
 
 

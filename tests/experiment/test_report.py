@@ -113,7 +113,8 @@ def test_datasets_are_drawn_side_by_side(folder, tmp_path):
 
 def test_the_committed_verdicts_follow_from_the_committed_trials():
     committed = pd.read_csv(ROOT / "results" / "claims.csv")
-    pd.testing.assert_frame_equal(committed, claims(Results(ROOT / "results" / "claims")), check_dtype=False)
+    found = [claims(Results(ROOT / "results" / name)) for name in ("claims", "claims_sigma")]
+    pd.testing.assert_frame_equal(committed, pd.concat(found, ignore_index=True), check_dtype=False)
     assert len(committed) == 7 * 18 * 3
 
 
@@ -141,3 +142,26 @@ def test_names_stay_text(tmp_path):
 def test_guarding_a_cell_can_be_undone(cell):
     assert text.from_spreadsheet(text.for_spreadsheet(cell)) == cell
     assert not text.for_spreadsheet(cell).lstrip().startswith(tuple("=+-@"))
+
+
+def test_a_verdict_on_the_table_raises_false_alarms_as_seldom_as_it_says():
+    """On a fixed table, two rules whose errors are equal on the whole differ on each random split."""
+    rng = np.random.default_rng(0)
+    differences = np.repeat([-1, 0, 1], [15, 120, 15])
+    alarms = 0
+    for _ in range(1000):
+        splits = differences[rng.random((3, 20, 150)).argsort(axis=2)[..., :30]].mean(axis=2)
+        effects = [corrected_t(level, 0.0, 1 - 0.05 / 3) for level in splits]
+        alarms += any(effect.ci_low > 0 or effect.ci_high < 0 for effect in effects)
+    assert 30 <= alarms <= 70
+
+
+def test_the_verdict_on_the_table_has_the_plain_paired_interval():
+    results = Results(ROOT / "results" / "claims")
+    found = claims(results).query("claim == 'regularized_lmnn_improves' and dataset == 'wine' and noise_dim == 100")
+    assert "wishart_unit/standardized/uncapped" not in set(found["convention"])
+    row = found.set_index("convention").loc["wishart/standardized/uncapped"]
+    trials = results.trials.query("dataset == 'wine' and noise_dim == 100 and convention == @row.name")
+    errors = trials.pivot(index="split", columns="method", values="score")
+    interval = scipy.stats.ttest_rel(errors["lmnn"], errors["lmnn_frobenius"]).confidence_interval(1 - 0.05 / 3)
+    assert (row["table_ci_low"], row["table_ci_high"]) == pytest.approx(tuple(interval))

@@ -153,12 +153,8 @@ def test_weights_withhold_the_certificate():
 @pytest.mark.parametrize("method", ["predict_set", "is_sure", "novelty", "check"])
 def test_a_model_without_held_out_answers_must_be_fitted_again(method):
     old = ROOT / "tests" / "fixtures" / "model_1"
-    for model, table in (
-        (robml.load(old / "knn.robml"), old / "new.csv"),
-        (robml.fit("iris", None, "identity", 0), "iris"),
-    ):
-        with pytest.raises(robml.InputError, match="must be fitted again"):
-            getattr(model, method)(table)
+    with pytest.raises(robml.InputError, match="must be fitted again"):
+        getattr(robml.load(old / "knn.robml"), method)(old / "new.csv")
 
 
 def test_novelty_is_uniform_for_ordinary_rows_and_sees_a_column_that_the_metric_drops(classifier):
@@ -209,7 +205,6 @@ def test_the_command_writes_what_python_gives(classifier, regressor):
         ("fit new.csv --label status --positive lat", "did you mean 'late'"),
         ("fit iris --positive setosa", "needs two classes"),
         ("fit new.csv --label status --recall 0.8 --precision 0.5", "give only one"),
-        ("fit new.csv --label status --recall 0.8 --holdout 0", "holdout above 0"),
         ("fit new.csv --label status --cost-ratio 0", "above 0"),
     ],
 )

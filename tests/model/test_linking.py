@@ -49,7 +49,9 @@ def test_pairs_are_learnt_certified_and_judged(fit, tmp_path, method, header):
     output = fit(PAIRS, "--method", method, header=header).output
     row = robml.load(tmp_path / "m.robml").certificate.iloc[0]
     # Each item is in some twenty pairs, so the few hundred held-out pairs count as about ten.
-    assert row["value"] == pytest.approx(coloured_limit(row["empirical"], 315, n_colours(DRAWN[:, :2]), 0.05), abs=0.02)
+    n_held = robml.load(tmp_path / "m.robml").assessment.n_scored
+    limit = coloured_limit(row["empirical"], n_held, n_colours(DRAWN[:, :2]), 0.05)
+    assert limit <= row["value"] < limit + 0.06  # it colours clusters of items, which takes a few more colours
     assert row["empirical"] < 0.2
     assert "none share an item" in output
     rows = judged(tmp_path, "--pairs")

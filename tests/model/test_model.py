@@ -214,7 +214,7 @@ def test_groups_time_regression_and_no_holdout():
         "holdout_group": "vacuous",
     }
     timed = robml.fit(trees().assign(day=range(120)), "tree", "lmnn", time="day")
-    assert (timed.training_rows.max(), "certificate: none" in repr(timed)) == (95, True)
+    assert (timed.training_rows.max(), "certificate: none" in repr(timed)) == (119, True)
     numeric = robml.fit(trees(), "height", task="regression")
     assert numeric.scores["r2"] > 0.7
     assert np.corrcoef(numeric.predict(NEW), NEW["height"])[0, 1] > 0.85

@@ -36,14 +36,19 @@ def test_an_ambiguous_date_names_the_key():
 
 @pytest.mark.parametrize("spelling", ["%m.%Y", "%d%m%Y", "%d-%m-%y", "%y-%m-%d"])
 def test_time_never_trains_on_the_future(spelling, tmp_path):
-    table = pd.DataFrame({"when": DAYS.strftime(spelling), "x": np.arange(60) % 7 / 2, "y": np.arange(60) % 2})
+    table = pd.DataFrame(
+        {"when": DAYS.strftime(spelling), "x": np.arange(60) % 7 / 2, "y": np.sqrt(np.arange(60)).round(3)}
+    )
     table.to_csv(tmp_path / "t.csv", index=False)
     try:
-        model = robml.fit(tmp_path / "t.csv", method="identity", time="when")
+        model = robml.fit(tmp_path / "t.csv", method="identity", time="when", task="regression")
     except robml.InputError as error:
         assert "time_format" in str(error)
-        model = robml.fit(tmp_path / "t.csv", method="identity", time="when", time_format=spelling)
-    assert DAYS[model.training_rows].max() < DAYS.delete(model.training_rows).min()
+        model = robml.fit(tmp_path / "t.csv", method="identity", time="when", time_format=spelling, task="regression")
+    # The backtests score the latest rows, and the fit that is kept sees them all.
+    assert len(model.training_rows) == 60
+    latest = np.argsort(DAYS.to_numpy(), kind="stable")[-model.assessment.n_scored :]
+    assert sorted(model.assessment.held_out.labels) == sorted(table["y"][latest])
 
 
 def test_a_later_date_is_held_at_the_end_of_the_range_and_counted():

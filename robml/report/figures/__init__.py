@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from robml.files.folder import FIGURE_NAME, relative
 from robml.files.ownership import is_ours
 from robml.report.figures import certificates, curves, heatmaps, studies
+from robml.report.figures.glance import at_a_glance, can_glance
 from robml.report.figures.paper import has_papers_form, main_figure
 from robml.report.figures.style import paper_style, save
 from robml.report.run.claims import claims
@@ -53,7 +54,10 @@ def draw_folder(results: Results) -> list[Path]:
 
 
 def draw_side_by_side(folders: list[Results]) -> list[Path]:
-    """`datasets.png` beside the folders, if they are experiments on different datasets."""
+    """`datasets.png` beside the folders, if they are experiments on different datasets.
+
+    The papers' experiments also get `glance.png`.
+    """
     names = [name for results in folders for name in results.data]
     plain = not any(results.study or results.config["conventions"] for results in folders)
     plain = plain and len({results.score_names[0] for results in folders}) == 1
@@ -62,4 +66,5 @@ def draw_side_by_side(folders: list[Results]) -> list[Path]:
     parents = {results.folder.resolve().parent for results in folders}
     place = Path(relative(parents.pop(), Path.cwd())) if len(parents) == 1 else folders[0].folder
     with paper_style([*names, *(method for results in folders for method in results.methods)]):
-        return save(_errors(folders), place / "datasets")
+        written = save(_errors(folders), place / "datasets")
+        return written + (save(at_a_glance(folders), place / "glance") if all(map(can_glance, folders)) else [])

@@ -49,11 +49,12 @@ def verdicts(claims: pd.DataFrame) -> Figure:
     datasets = list(dict.fromkeys(claims["dataset"]))
     names = [name for name in CLAIMS if name in set(claims["claim"])]
     settings = claims["convention"].str.removesuffix("/uncapped").str.replace("/", ", ")
+    settings = settings.str.replace("sigma_max=", "σ_max = ").str.removesuffix(" exactly")
     claims = claims.assign(setting=settings + ", " + claims["noise_dim"].astype(str).str.rjust(3))
     figure, grid = panels(len(datasets), 3, 4.3, 0.24 * claims["setting"].nunique() + 1.6)
     for place, (axes, dataset) in enumerate(zip(grid, datasets, strict=True)):
         part = claims[claims["dataset"] == dataset]
-        part = part.assign(shade=part["verdict"].map(list(VERDICT_COLORS).index))
+        part = part.assign(shade=part["table_verdict"].map(list(VERDICT_COLORS).index))
         shades, effects = (
             part.pivot(index="setting", columns="claim", values=v).reindex(columns=names) for v in ("shade", "effect")
         )
@@ -75,7 +76,8 @@ def verdicts(claims: pd.DataFrame) -> Figure:
         axes.grid(False)
     legend = {name.replace("_", " "): Patch(color=color) for name, color in VERDICT_COLORS.items()}
     caption = (
-        "Effects in points of test error, by the kind of noise, the scaling and the number of noise columns. Each is "
+        "Verdicts on each table, and effects in points of test error, by the kind of noise, the scaling and the "
+        "number of noise columns. Each is "
         f"from n={claims['n'].min()} splits or more."
     )
     return finish(figure, caption, legend)

@@ -164,15 +164,14 @@ def effect(name: str, values: Any, curves: dict[str, Array], label: str) -> Figu
         if is_named:
             axes.plot(curve, range(len(values)), "o", color=color, label=for_figure(title))
         else:
-            axes.plot(values, curve, marker="o", color=color, label=for_figure(title))
+            axes.plot(values, curve, marker="o", markersize=3, color=color, label=for_figure(title))
     if is_named:
         axes.set_yticks(range(len(values)), [for_figure(value[:24]) for value in values])
-        axes.set(xlabel=label, ylim=(len(values) - 0.4, -0.6))
+        axes.set(xlabel=label, ylabel=for_figure(name[:20]), ylim=(len(values) - 0.4, -0.6))
         axes.locator_params("x", nbins=5)
     else:
-        axes.set_ylabel(label)
+        axes.set(xlabel=for_figure(name), ylabel=label)
         axes.tick_params("x", labelrotation=0 if np.asarray(values).dtype.kind == "f" else 30)
-    axes.set_title(for_figure(name))
     if len(curves) > 1:
         figure.legend(loc="outside right center", fontsize=8)
     return figure

@@ -48,9 +48,10 @@ def sample_size(results: Results) -> Figure:
         fitted = slopes[(slopes["noise"] == kind) & (slopes["variable"] == along)]
         notes = "; ".join(f"{row.learner} {row.slope:+.2f} (paper {row.paper_rate:+g})" for row in fitted.itertuples())
         axes.set_title(f"{kind.replace('_', ' ')}, {held} {fixed}\n{notes}", fontsize=9)
-        axes.set_ylabel("true − training margin error" if is_margin else "true loss − training loss")
+        axes.set_ylabel("true error − training margin error" if is_margin else "true loss − training loss")
         _log_x(axes, table[along], along)
     caption = f"Means of n={table['n'].min()} draws, ± standard error. Slopes use the whole grid. Idle caps coincide."
+    caption += " A gap of 0 or less is not drawn." * bool((table["gap"] <= 0).any())
     return finish(figure, caption, legend)
 
 
@@ -201,6 +202,45 @@ def rows_needed(results: Results) -> Figure:
     return finish(figure, caption, legend)
 
 
+def peak(results: Results) -> Figure:
+    table = results.table("peak")
+    datasets = [name for name in results.config["datasets"] if name in set(table["dataset"])]
+    figure, grid = panels(len(datasets), 3, 3.6, 3.2)
+    shares = sorted(set(table["share"]))
+    legend: dict[str, Any] = {}
+    for axes, name in zip(grid, datasets, strict=True):
+        for share, line in table[table["dataset"] == name].groupby("share"):
+            color = COLORS[shares.index(share) % len(COLORS)]
+            ratios = line["columns"] / line["rows"]
+            (legend[f"LMNN, on {share:.0%} of the training rows"],) = axes.plot(
+                ratios, line["plain"], color=color, marker="o", markersize=3
+            )
+            axes.plot(ratios, line["penalised"], color=color, linestyle="--")
+        (legend["the same, with the penalty"],) = axes.plot([], [], color="black", linestyle="--")
+        axes.axvline(1, color=GREY, linewidth=0.8)
+        axes.set(title=name, ylabel="test error", ylim=(0, None))
+        _log_x(axes, (0.25, 0.5, 1, 2, 4), "columns ÷ training rows")
+    caption = (
+        f"3-NN on standardised columns, as means over n={table['n'].min()} splits. Columns are the table's own and "
+        f"{results.config['noise']} noise. The penalty has a fixed strength of {results.config['strength']:g}."
+    )
+    return finish(figure, caption, legend)
+
+
+def every_row(results: Results) -> Figure:
+    table = results.table("every_row")
+    figure, (axes,) = panels(1, 1, 5.0, 3.0)
+    legend: dict[str, Any] = {}
+    for color, (case, line) in zip(COLORS, table.groupby("case"), strict=False):
+        legend[case.replace("_", " ")] = axes.errorbar(
+            line["rows"], line["covered"], line["covered_se"], color=color, marker="o"
+        )
+    legend["asked for"] = axes.axhline(results.config["coverage"], color="black", linestyle=":")
+    axes.set_ylabel("share of fresh rows covered")
+    _log_x(axes, table["rows"], "rows")
+    return finish(figure, f"Means of n={table['n'].min()} tables or more, ± standard error.", legend)
+
+
 DRAW: dict[str, Callable[[Results], Figure]] = {
     "sample_size": sample_size,
     "margin_error": sample_size,
@@ -209,4 +249,6 @@ DRAW: dict[str, Callable[[Results], Figure]] = {
     "coverage": coverage,
     "certified_error": certified_error,
     "rows_needed": rows_needed,
+    "peak": peak,
+    "every_row": every_row,
 }

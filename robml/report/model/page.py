@@ -1,6 +1,6 @@
 """A model's page: what it does, how well, what is guaranteed, and why it answers as it does."""
 
-import itertools
+import html
 import os
 import shlex
 from collections.abc import Iterator
@@ -17,19 +17,27 @@ from robml.errors import InputError, listed
 from robml.files.folder import write_text
 from robml.files.ownership import check_output, is_model_page
 from robml.model.assessment import Decision, HeldOut
-from robml.model.description import certificate_lines, class_lines, rounded_down, score_lines, trained_on
+from robml.model.description import (
+    certificate_lines,
+    class_lines,
+    obvious_lines,
+    rounded_down,
+    score_lines,
+    scored_on,
+    trained_on,
+)
 from robml.model.guarantees import confidence, interval_promise, precision, recall, set_promise, sure_promise
 from robml.model.model import Model
+from robml.model.plain import in_counts, in_plain_words
 from robml.model.reasons import effect_curve
 from robml.model.writing import FORCE
-from robml.notices import Code
 from robml.report.figures import model as draw
 from robml.report.figures.style import paper_style
 from robml.report.template import MAX_ROWS, Listing, Part, Picture, confusion, render, versions_line
-from robml.text import for_figure
+from robml.text import for_figure, for_terminal
 
 MAX_BARS = 15
-MAX_EFFECTS = 6
+MAX_EFFECTS = 30
 SPACE_ROWS = 3000
 
 
@@ -41,7 +49,23 @@ def write_model_page(model: Model, name: str, path: Path, force: bool) -> None:
 
 
 def short_html(model: Model) -> str:
-    return ""
+    """The page's first screen alone, for a notebook."""
+    answers, cautions = _lead(model)
+    lines = [" ".join(answer) for answer in answers] + [f"Caution: {caution}." for caution in cautions]
+    return "".join(f"<p>{html.escape(for_terminal(line))}</p>" for line in lines)
+
+
+def _lead(model: Model) -> tuple[list[list[str]], list[str]]:
+    """What it predicts, how it does and what is guaranteed; and every warning."""
+    assessment = model.assessment
+    how = in_counts(assessment)
+    if how:
+        how.append(f"That was measured {scored_on(assessment)}.")
+    if assessment.obvious is not None:
+        title, _, value, ours = assessment.obvious
+        how.append(f"It {'beats' if ours < value else 'does not beat'} the obvious guess, which is {title}.")
+    answers = [_purpose(model), how, in_plain_words(assessment)]
+    return list(filter(None, answers)), [text.replace("`", "") for text in assessment.notices.warnings]
 
 
 def model_page(model: Model, name: str) -> str:
@@ -49,15 +73,16 @@ def model_page(model: Model, name: str) -> str:
     schema = model.schema
     levels = [level for feature in schema.features[:200] for level in (feature.levels or [])[:200]]
     with paper_style([*schema.columns[:1000], *(schema.label.levels or [])[:1000], schema.label.name, *levels]):
-        sections = [_guarantees(model), *_held_out(model), _columns(model), _space(model), _reading(model)]
-    text = [versions_line(assessment.versions)]
+        sections = [_uses(model), _columns(model), *_held_out(model), _space(model), _details(model), _reading(model)]
+    text = [f"The method is {assessment.method}.", versions_line(assessment.versions)]
+    if assessment.plan:
+        text.insert(1, f"It was planned as {assessment.plan}.")
+    if assessment.table_hash:
+        text.append(f"The hash of the table, as it was read, is {assessment.table_hash}.")
     if not assessment.command:
         text.insert(0, "This model was saved in format 1, which did not keep its command.")
-    sections.append(Part("Repeating this fit", text=text, code=shlex.join(assessment.command), always=True))
-    cautions = list(map(str, assessment.notices.doubts))
-    cautions += [str(notice) for notice in assessment.notices if notice.code == Code.GIVEAWAY]
-    answers = [_purpose(model), _sentences(score_lines(assessment))]
-    return render(name, "a model", answers, cautions, sections)
+    repeating = Part("Repeating this fit", text=text, code=shlex.join(assessment.command), always=True, folded=True)
+    return render(name, "a model", *_lead(model), [*sections, repeating])
 
 
 def _sentences(lines: list[str]) -> list[str]:
@@ -69,7 +94,9 @@ def _sentences(lines: list[str]) -> list[str]:
 def _purpose(model: Model) -> list[str]:
     assessment = model.assessment
     label = model.schema.label
-    if assessment.unit != "rows":
+    if not assessment.has_label:
+        what = "finds similar rows and unusual ones, with no label,"
+    elif assessment.unit != "rows":
         what = "says whether two items are the same" if assessment.unit == "pairs" else "says which item is nearer"
     elif label.levels:
         what = f"predicts {label.name} ({listed(sorted(label.levels), 6)})"
@@ -77,14 +104,37 @@ def _purpose(model: Model) -> list[str]:
         what = f"predicts {label.name}, a number,"
     return [
         f"This model {what} from {len(model.schema.owners[0])} columns.",
-        f"It learnt from {trained_on(assessment)}, by the method {assessment.method}.",
+        f"It learnt from {trained_on(assessment)}.",
     ]
 
 
-def _guarantees(model: Model) -> Part:
+def _uses(model: Model) -> Part:
+    """For a model that does not predict rows: what it is for, and how to check it."""
     assessment = model.assessment
+    if not assessment.has_label:
+        text = [
+            "Every column counts alike, whatever its unit. So two rows are near if they agree in many columns, whether "
+            "or not those matter to you. Drop the columns that do not.",
+            "robml neighbors finds similar rows, and robml predict --novelty gives each row a p-value: the share of "
+            "ordinary rows that are at least as unusual.",
+        ]
+    elif model.linker is not None:
+        text = [
+            f"It links two records if the probability that they are the same is at least {model.linker.threshold:.2g}.",
+            "The counts above are about pairs like the labelled ones. Among all pairs, true matches are far rarer. To "
+            "certify the links of robml match, check a random sample of them: --sample 100 draws it.",
+        ]
+    else:
+        return Part("")
+    return Part("Using it", text=text, always=True)
+
+
+def _details(model: Model) -> Part:
+    assessment = model.assessment
+    if not assessment.has_label:
+        return Part("")
     lines = [line for line in certificate_lines(assessment) if not line.startswith("  in doubt")]
-    text = [" ".join(_sentences(lines))]
+    text = [" ".join(_sentences(part)) for part in (score_lines(assessment) + obvious_lines(assessment), lines)]
     if assessment.decision is not None:
         text.append(" ".join(_sentences(class_lines(assessment))))
     if assessment.held_out is not None:
@@ -100,11 +150,18 @@ def _guarantees(model: Model) -> Part:
             text.append(f"With robml predict {flag}, {promise.warnings[0] if is_empty else promise.sentence}.")
     elif assessment.unit == "rows":
         text.append("It keeps no held-out answers. For sets, intervals and the figures of those rows, fit it again.")
-    text.append(
-        "Not guaranteed: the answer for any one row; rows unlike the held-out ones, which robml check looks for; and "
-        "that a column which matters is a cause. Each guarantee holds by itself, and not together with the others."
-    )
-    return Part("What is guaranteed, and what is not", text=text, always=True)
+    if not assessment.caveat:
+        text.append("Each guarantee has its own small chance of failing, so all of them together are less sure.")
+    if assessment.unit == "rows":
+        text.append("To see whether new rows are still like the old ones, use robml check.")
+    terms = {
+        "held out": "Set aside before the fit, and used only to test it.",
+        "certificate": "A limit that holds on new rows, unless the held-out rows were an unusually lucky draw.",
+        "recall": "The share of a class's rows that are found.",
+        "precision": "The share of the rows flagged as a class that are of it.",
+    }
+    used = {term: meaning for term, meaning in terms.items() if term in " ".join(text).lower().replace("-", " ")}
+    return Part("The scores and guarantees in full", text=text, terms=used, always=True, folded=True)
 
 
 def _picture(description: str, figure: Figure) -> Picture:
@@ -114,7 +171,7 @@ def _picture(description: str, figure: Figure) -> Picture:
 def _held_out(model: Model) -> list[Part]:
     held = model.assessment.held_out
     name = model.schema.label.name
-    if held is None:
+    if held is None or not model.assessment.has_label:
         return []
     if held.confidences is None:
         sizes = np.quantile(np.abs(held.labels - held.predictions), [0.5, 0.8, 0.9, 0.99]).tolist()
@@ -123,10 +180,15 @@ def _held_out(model: Model) -> list[Part]:
         )
         labels = (f"mean predicted {for_figure(name)}", "mean true value")
         return [
-            Part("Residuals", [table], [_picture("Residuals", draw.residuals(held.labels, held.predictions, name))]),
             Part(
-                "Calibration",
+                "How far off it is",
+                [table],
+                [_picture("Residuals", draw.residuals(held.labels, held.predictions, name))],
+            ),
+            Part(
+                "Are its predictions too high or too low?",
                 figures=[_picture("Calibration", draw.calibration(held.predictions, held.labels, labels))],
+                text=["On the dotted line, predictions are right on average."],
             ),
         ]
     wrong = held.predictions != held.labels
@@ -145,7 +207,7 @@ def _held_out(model: Model) -> list[Part]:
     return [
         Part("Each class", [_by_class(model), _confusion(model, held)]),
         Part(
-            "Calibration",
+            "Can its probabilities be trusted?",
             figures=[_picture("Calibration", draw.calibration(*stated))],
             text=["On the dotted line, a stated probability is how often the thing happens."],
         ),
@@ -183,7 +245,8 @@ def _columns(model: Model) -> Part:
         if weights.empty:
             return Part("")
         figure = draw.bars(weights.head(MAX_BARS).to_dict(), None, "share of the learnt distance")
-        text = "These are the distance's own weights. A column can weigh much, and still predict nothing."
+        text = "These are the columns' shares of the distance."
+        text += " A column can weigh much, and still predict nothing." * model.assessment.has_label
         return Part("The columns", figures=[_picture("The columns' weights", figure)], text=[text])
     top = dict(list(importances.items())[:MAX_BARS])
     rises = {name: found.rise for name, found in top.items()}
@@ -191,19 +254,22 @@ def _columns(model: Model) -> Part:
     rows = [[name, *found, float(weights.get(name, 0.0))] for name, found in list(importances.items())[:MAX_ROWS]]
     heading = ["column", "rise in the loss", "standard error", "share of the distance"]
     text = (
-        "A column's importance is how much the held-out loss rises when its values are shuffled. Columns that say the "
-        "same thing share their importance. Each curve is the mean prediction when typical rows are all given one "
-        "value of a leading column."
+        "A column matters if shuffling its values makes the answers worse. The loss measures how far they are from "
+        "the truth, as a mean square. Columns that say the same thing share their importance, and one that matters "
+        "need not be a cause. Each curve is the mean answer when typical rows are all given one value of a column."
     )
+    left_out: list[str] = []
+    effects = list(_effects(model, left_out))
     return Part(
         "The columns that matter",
         [Listing("Every column", heading, rows, len(importances) - len(rows))],
-        [_picture("Importances", figure), *itertools.islice(_effects(model), MAX_EFFECTS)],
-        [text],
+        [_picture("Importances", figure), *effects],
+        [text, *left_out],
     )
 
 
-def _effects(model: Model) -> Iterator[Picture]:
+def _effects(model: Model, left_out: list[str]) -> Iterator[Picture]:
+    """A curve for each column that matters. A sentence goes to `left_out` for whatever is not drawn."""
     profile = model.profile
     held = model.assessment.held_out
     assert profile is not None and held is not None
@@ -218,24 +284,33 @@ def _effects(model: Model) -> Iterator[Picture]:
             label = f"probability of {for_figure(classes[codes[0]][:14])}"
         shown = {classes[code]: code for code in codes}
     features = {feature.name: j for j, feature in enumerate(model.schema.features[: len(profile.edges)])}
-    for name, found in model.assessment.importances.items():
+    if len(classes) > draw.MAX_CURVES:
+        left_out.append(f"The curves are of the {draw.MAX_CURVES} commonest classes.")
+    undrawn = []
+    mattering = [name for name, found in model.assessment.importances.items() if found.rise > found.error]
+    for place, name in enumerate(mattering):
         feature = model.schema.features[features[name]] if name in features else None
-        if feature is None or feature.kind == "text" or found.rise <= found.error:
+        if feature is None or feature.kind == "text" or place >= MAX_EFFECTS:
+            undrawn.append(name)
             continue
         values, outputs = effect_curve(model.predictor, model.encoder, profile, features[name])
         ticks: Any = values
         if feature.levels is not None:
             ticks = [spelt_cell(feature, value) for value in values]
+            if len(values) < len(feature.levels):
+                left_out.append(f"Of {name}'s {len(feature.levels)} values, the {len(values)} commonest are drawn.")
         elif feature.kind == "date":
             ticks = values.astype("datetime64[s]")
         if len(values) > 1:
             curves = {title: outputs[:, code] for title, code in shown.items()}
             yield _picture(f"The effect of {name}", draw.effect(name, ticks, curves, label))
+    if undrawn:
+        left_out.append(f"Text, vectors and columns past the first {MAX_EFFECTS} have no curve: {listed(undrawn, 20)}.")
 
 
 def _space(model: Model) -> Part:
     reference = model.predictor.reference
-    if reference is None or len(reference.y) < 20 or model.assessment.unit != "rows":
+    if reference is None or len(reference.y) < 20 or model.assessment.unit != "rows" or not model.assessment.has_label:
         return Part("")
     classes = model.schema.label.levels or []
     rows = slice(None, None, 1 + len(reference.y) // SPACE_ROWS)
@@ -256,4 +331,9 @@ def _reading(model: Model) -> Part:
         rows.append([name, kind if feature.levels is None else f"category, {len(feature.levels)} values"])
     rows += [[feature.name, "not used; passed on to the predictions"] for feature in schema.ids]
     table = Listing("Each column", ["column", "read as"], rows, max(len(names) - MAX_ROWS, 0))
-    return Part("How the table was read", [table], text=_sentences(model.assessment.notices.lines))
+    return Part(
+        "How the table was read",
+        [table],
+        text=[line.replace("`", "") for line in _sentences(model.assessment.notices.notes)],
+        folded=True,
+    )

@@ -1,8 +1,11 @@
 """The experimental claims of Verma & Branson's Section 5, and the rule that gives each a verdict.
 
 A claim's effect is a difference of test errors, paired over splits, at 100, 200 and 500 noise columns and at the
-most that were run. Those levels were chosen after a look at the results, so the corrected intervals of one claim are
+most that were run. Those levels were chosen after a look at the results, so the intervals of one claim are
 widened by Bonferroni's rule, to hold together with 95% confidence.
+
+There are two verdicts. "On this table" is about what the paper's figure shows: the mean over random splits and noise.
+"On new rows" also allows for the splits' overlap. Both follow one rule:
 
 - A claim that the effect exists is reproduced if the interval lies above 0. Otherwise it is not reproduced if
   the interval lies below MARGIN.
@@ -26,6 +29,7 @@ STANDARDIZED = "_standardized"  # ends the name of a raw config's standardised m
 # An effect that is the same on so many splits, as when tuning always picks no penalty, is taken as exact.
 AGREEING_SPLITS = 10
 COLUMNS = ["claim", "dataset", "convention", "verdict", "effect", "ci_low", "ci_high", "n", "noise_dim", "measures"]
+COLUMNS += ["table_verdict", "table_ci_low", "table_ci_high"]
 
 
 class Claim(NamedTuple):
@@ -59,8 +63,26 @@ def verdict(effect: Estimate, small: bool) -> str:
     return "reproduced" if supported else "not_reproduced" if contradicted else "inconclusive"
 
 
+def _experiment(claim: Claim, convention: str) -> str:
+    """The same for two conventions if they give a claim the same errors."""
+    noise, scaling, cap = convention.split("/")
+    if scaling == "standardized":
+        noise = noise.removesuffix("_unit")  # they differ only in their scale
+    is_capped = any("lmnn" in method for method in (claim.first, claim.second or ""))
+    return f"{noise}/{scaling}/{cap if is_capped else ''}"
+
+
+def _exact_if_agreed(effect: Estimate) -> Estimate:
+    if effect.n >= AGREEING_SPLITS and math.isnan(effect.ci_low):
+        return effect._replace(ci_low=effect.mean, ci_high=effect.mean)
+    return effect
+
+
 def claims(results: Results) -> pd.DataFrame:
-    """A row for each claim whose methods the folder has, under the names that the shipped configs give them."""
+    """A row for each claim whose methods the folder has, under the names that the shipped configs give them.
+
+    An experiment that two conventions share is counted once, under the plainer of them.
+    """
     rows = []
     dims = levels(results.dims)
     for key, trials in results.trials.groupby(results.panel) if results.score_names[0] == "error" else []:
@@ -72,10 +94,18 @@ def claims(results: Results) -> pd.DataFrame:
             second = (claim.second + suffix, dim) if claim.second else (first[0], 0)
             if first not in cases or second not in cases:
                 continue
-            effect = results.estimate(key[0], cases[first], minus=cases[second], level=1 - 0.05 / len(dims))
-            if effect.n >= AGREEING_SPLITS and math.isnan(effect.ci_low):
-                effect = effect._replace(ci_low=effect.mean, ci_high=effect.mean)
+            on_new_rows, on_table = (
+                _exact_if_agreed(results.estimate(key[0], cases[first], cases[second], 1 - 0.05 / len(dims), flag))
+                for flag in (False, True)
+            )
             measures = f"{first[0]} minus " + (second[0] if claim.second else "itself without noise")
             setting = convention.replace("/raw/", "/standardized/") if suffix else convention
-            rows.append((name, key[0], setting, verdict(effect, claim.small), *effect[:3], effect.n, dim, measures))
+            rows.append(
+                (
+                    *(name, key[0], setting, verdict(on_new_rows, claim.small), *on_new_rows[:3], on_new_rows.n),
+                    *(dim, measures, verdict(on_table, claim.small), on_table.ci_low, on_table.ci_high),
+                )
+            )
+    rows.sort(key=lambda row: (not row[2].endswith("/uncapped"), row[2]), reverse=True)
+    rows = list({(row[0], row[1], row[8], _experiment(CLAIMS[row[0]], row[2])): row for row in rows}.values())
     return pd.DataFrame(rows, columns=COLUMNS).sort_values([*COLUMNS[:3], "noise_dim"], ignore_index=True)

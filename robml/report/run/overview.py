@@ -106,7 +106,11 @@ def _verdict_counts(results: Results) -> list[str]:
     if claims.empty:
         return []
     return [
-        *pd.crosstab(claims["claim"], claims["verdict"]).rename_axis(index=None, columns=None).to_string().splitlines(),
+        "verdicts on these tables; claims.csv also has those on new rows:",
+        *pd.crosstab(claims["claim"], claims["table_verdict"])
+        .rename_axis(index=None, columns=None)
+        .to_string()
+        .splitlines(),
         "",
     ]
 

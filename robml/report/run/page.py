@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
@@ -14,11 +15,13 @@ from robml.files.ownership import is_ours
 from robml.report.names import PAPERS, STATUSES, bound_title, rows_in_words
 from robml.report.run.answer import sentences, standings
 from robml.report.run.claims import CLAIMS, claims
+from robml.report.run.findings import STORIES, TABLE_TITLES
 from robml.report.run.overview import warning_lines
 from robml.report.run.results import Results, comparisons, summary
-from robml.report.template import Listing, Part, Picture, confusion, listing, render, versions_line
+from robml.report.template import Amount, Listing, Part, Picture, confusion, listing, render, versions_line
 
 VERDICTS = {"reproduced": "holds", "not_reproduced": "fails", "inconclusive": "unclear"}
+COUNTED = {"reproduced": "hold", "not_reproduced": "fail", "inconclusive": "unclear"}
 PAPERS_BOUNDS = ("dimension", "srm", "srm_empirical", "robustness", "pseudo_robustness")
 
 
@@ -29,20 +32,21 @@ def question(results: Results, verdicts: pd.DataFrame) -> list[str]:
         "its size help? Verma & Branson say that plain metric learning degrades, and that regularising it helps."
     ]
     main = verdicts[verdicts["claim"] == "regularized_lmnn_improves"]
-    counts = main["verdict"].value_counts()
+    counts = main["table_verdict"].value_counts()
     if counts.sum():
         held = counts.get("reproduced", 0)
         extent = "holds" if held == counts.sum() else "holds in part" if held else "is not confirmed"
         lines.append(
             f"On {listed(results.data)}, their main claim, that the penalty improves LMNN, {extent}: it is "
-            f"reproduced in {held} of the {counts.sum()} settings that were judged."
+            f"reproduced in {held} of the {counts.sum()} settings that were judged, and not reproduced in "
+            f"{counts.get('not_reproduced', 0)}. That is on the same table; on new rows it is sure in "
+            f"{np.sum(main['verdict'] == 'reproduced')}."
         )
     if (main["effect"] > 0).any():
         best = main.loc[main["effect"].idxmax()]
         columns = "raw" if "/raw/" in best["convention"] else "standardised"
-        interval = (
-            "" if math.isnan(best["ci_low"]) else f" ({100 * best['ci_low']:z.0f} to {100 * best['ci_high']:z.0f})"
-        )
+        low, high = best[["table_ci_low", "table_ci_high"]]
+        interval = "" if math.isnan(low) else f" ({100 * low:z.0f} to {100 * high:z.0f})"
         lines.append(
             f"Its largest gain is {100 * best['effect']:.0f} points of error{interval}, on {best['dataset']} with "
             f"{columns} columns, of which {best['noise_dim']} are noise."
@@ -58,6 +62,7 @@ def story(results: Results, verdicts: pd.DataFrame, figures: list[Picture]) -> l
     )
     if results.config["conventions"]:
         setting += ", of several kinds. Every method is run on raw and on standardised columns."
+        setting += " No bounds are computed here." * results.bounds.empty
     else:
         scaled = [name for name in results.methods if results.fits[name]["standardized"]]
         which = "all methods" if len(scaled) == len(results.methods) else listed(scaled, 6) or "no method"
@@ -65,8 +70,9 @@ def story(results: Results, verdicts: pd.DataFrame, figures: list[Picture]) -> l
     dims = ", ".join(map(str, sorted(set(verdicts["noise_dim"]))))
     judged = (
         f"Each claim is judged at {dims} noise columns, on the same splits for both methods. Those levels were chosen "
-        "after a look at the results, so the intervals are widened for their number. Unclear means that the splits "
-        "cannot tell."
+        "after a look at the results, so the intervals are widened for their number. A verdict is about this table, "
+        "over random splits and noise; that reading too was chosen after a look. Unclear means that the splits cannot "
+        "tell. Rank-one ITML is flat by construction: it uses one column, which noise never displaces."
     )
     return [
         Part("The experiment", figures=figures, text=[setting], always=True),
@@ -87,10 +93,13 @@ def _verdicts(results: Results, verdicts: pd.DataFrame) -> Listing:
                 found = part[part["noise_dim"] == dim]
                 if is_one:
                     cells.append(
-                        "".join(f"{VERDICTS[row.verdict]} ({100 * row.effect:+z.0f})" for row in found.itertuples())
+                        "".join(
+                            f"{VERDICTS[row.table_verdict]} ({100 * row.effect:+z.0f})" for row in found.itertuples()
+                        )
                     )
                 else:
-                    cells.append(f"holds in {(found['verdict'] == 'reproduced').sum()} of {len(found)}")
+                    counts = found["table_verdict"].value_counts()
+                    cells.append(", ".join(f"{counts[key]} {word}" for key, word in COUNTED.items() if key in counts))
             rows.append([claim.words, scaling, *cells])
     caption = (
         "In brackets, the effect in points of test error." if is_one else "Counts over the tables and kinds of noise."
@@ -149,7 +158,8 @@ def write_page(results: Results) -> Path:
 def _repeating(results: Results) -> Part:
     config = _without_nones({key: value for key, value in results.config.items() if value is not None})
     text = [
-        "Save this config as a file, with its table where `path` says, and give it to `robml run`.",
+        "Save this config as a file, and give it to robml run."
+        + " Its table must be where path says." * (not results.study),
         versions_line(results.manifest.get("versions", {})),
     ]
     if trials := results.manifest.get("trials"):
@@ -179,13 +189,20 @@ def _without_nones(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _study(results: Results) -> Content:
+    story = STORIES[str(results.study)]
     tables = {name: results.table(name) for name in results.tables}
     listings = [
-        listing(f"{name}.csv", table, {column: column.replace("_", " ") for column in table})
+        listing(
+            TABLE_TITLES.get(name, "Every case"), table, {key: key.replace("_", " ") for key in table}, f"{name}.csv"
+        )
         for name, table in tables.items()
     ]
-    answer = f"This is the study {results.study}, which tests the theory. It compares no methods on a table of yours."
-    return [[answer]], [], [Part("Results", listings, _figures(results, str(results.study)))]
+    finding = story.finding(results) if len(tables[str(results.study)]) else []
+    parts = [
+        Part("The experiment", figures=_figures(results, str(results.study)), text=[story.setup], always=True),
+        Part("The numbers", listings, folded=True),
+    ]
+    return [[story.question], finding or ["This run has too few cases for a finding."]], [], parts
 
 
 def _experiment(results: Results) -> Content:
@@ -219,7 +236,7 @@ def _experiment(results: Results) -> Content:
 
 def _answers(results: Results, means: pd.DataFrame, compared: pd.DataFrame, verdicts: pd.DataFrame) -> list[list[str]]:
     if results.config["conventions"]:
-        counts = Counter(verdicts["verdict"]).most_common()
+        counts = Counter(verdicts["table_verdict"]).most_common()
         counted = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts)
         return [[f"The claims were judged under {len(results.conventions)} conventions: {counted or 'none applies'}."]]
     dims = dict.fromkeys([results.dims[0], results.dims[-1]])
@@ -245,7 +262,7 @@ def _scores_section(results: Results, means: pd.DataFrame, place: dict[str, str]
         | others
         | {"n": "splits", "failed": "failed"}
     )
-    table = listing(f"Mean test {title}. {direction} is better. Click a heading to sort.", means, names)
+    table = listing(f"Mean test {title}. {direction} is better. Click a heading to sort.", means, names, "summary.csv")
     return Part("Scores", [table], _figures(results, "errors"))
 
 
@@ -256,7 +273,7 @@ def _tests_section(results: Results, compared: pd.DataFrame, place: dict[str, st
         f"The difference is A's {results.score.title} minus B's, on the same test rows. A Holm-adjusted p under 0.05 "
         "is significant."
     )
-    return Part("Paired tests", [listing("Every pair of methods", compared, names)], text=[text])
+    return Part("Paired tests", [listing("Every pair of methods", compared, names, "comparisons.csv")], text=[text])
 
 
 def _claims_section(results: Results, verdicts: pd.DataFrame) -> Part:
@@ -265,12 +282,16 @@ def _claims_section(results: Results, verdicts: pd.DataFrame) -> Part:
         "dataset": "table",
         "convention": "convention",
         "noise_dim": "noise columns",
-        "verdict": "verdict",
         "effect": "effect",
+        "table_verdict": "on this table",
+        "table_ci_low": "from",
+        "table_ci_high": "to",
+        "verdict": "on new rows",
     }
     text = "An effect is a difference of test errors on the same splits. A claim's intervals hold together at 95%."
     names |= {"ci_low": "from", "ci_high": "to", "measures": "measures"}
-    return Part("The claims in numbers", [listing("Verdicts", verdicts, names)], _figures(results, "claims"), [text])
+    tables = [listing(f"Verdicts on {name}", part, names, "claims.csv") for name, part in verdicts.groupby("dataset")]
+    return Part("The claims in numbers", tables, _figures(results, "claims"), [text])
 
 
 def _bounds_section(results: Results, place: dict[str, str]) -> Part:
@@ -297,6 +318,7 @@ def _bounds(results: Results, place: dict[str, str]) -> Listing | None:
         counts = part["status"].value_counts()
         unmet = part[part["status"] == "assumption_unmet"]
         power = part.loc[part["status"] != "assumption_unmet", "log10_value"].median()
+        needed = float(part["log10_rows_needed"].median())
         rows.append(
             {
                 "dataset": dataset,
@@ -307,7 +329,7 @@ def _bounds(results: Results, place: dict[str, str]) -> Listing | None:
                 "value": 10.0 ** min(power, 300.0),
                 "baseline": part["baseline"].mean(),
                 "status": ", ".join(f"{count} {status}" for status, count in counts.items()),
-                "needed": rows_in_words(part["log10_rows_needed"].median()),
+                "needed": Amount(rows_in_words(needed), needed),
                 "note": unmet["note"].iloc[0] if len(unmet) else "",
                 "rank": (-counts.get("informative", 0), len(unmet)),
             }
@@ -316,7 +338,7 @@ def _bounds(results: Results, place: dict[str, str]) -> Listing | None:
         "bound": "bound",
         "method": "method",
         "value": "median",
-        "baseline": "constant answer",
+        "baseline": "constant answer, on the test rows",
         "status": "splits",
         "needed": "informative from",
         "note": "note",

@@ -157,15 +157,26 @@ class Results:
         return self.data[dataset]["constant_scores"][self.score_names[0]]
 
     def estimate(
-        self, dataset: str, trials: pd.DataFrame, minus: pd.DataFrame | None = None, level: float = 0.95
+        self,
+        dataset: str,
+        trials: pd.DataFrame,
+        minus: pd.DataFrame | None = None,
+        level: float = 0.95,
+        on_table: bool = False,
     ) -> Estimate:
-        """The mean score of a method's trials, or its lead over another's, with an interval that suits the splits."""
+        """The mean score of a method's trials, or its lead over another's, with an interval that suits the splits.
+
+        The interval is about new rows or, if `on_table`, about the mean over all splits and noise of this very table.
+        Given the table, random splits are independent, so they need no correction. Other splits keep theirs.
+        """
         data = self.data[dataset]
         trials = trials.set_index("split")
         values = trials["score"].to_numpy(float)
         if minus is not None:
             minus = minus.set_index("split").reindex(trials.index)
             values = values - minus["score"].to_numpy(float)
+        if on_table and data["split"] == "random":
+            return corrected_t(values, 0.0, level)
         if not self.shares_test_rows(dataset):
             overlap = data["n_test_units"] / data["n_train_units"]
             return corrected_t(values, overlap, level, n_units=data["n_units"])

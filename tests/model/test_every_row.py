@@ -1,0 +1,49 @@
+"""Models that see every row: with no hold-out, and in time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import loans
+
+import robml
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def test_no_holdout_has_every_feature_as_an_estimate():
+    model = robml.fit(loans(400).drop(columns="amount"), "status", holdout=0, positive="late", recall=0.8)
+    new = loans(3000, 1)
+    sets = model.predict_set(new, 0.9, certified=False)
+    assert np.mean((sets & (new["status"].to_numpy()[:, None] == model.classes_)).any(axis=1)) > 0.86
+    assert np.mean(model.predict(new)[new["status"] == "late"] == "late") > 0.75
+    assert model.importances.index[0] in ("income", "job")
+    assert not model.check(new).drifted
+    assert (len(model.training_rows), model.assessment.n_scored) == (400, 400)
+    assert "certified" not in repr(model)
+
+
+def test_its_folds_keep_groups_together():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(60, 4))).add_prefix("x").assign(who=range(60), y=rng.choice(["a", "b"], 60))
+    copies = people.loc[people.index.repeat(4)].reset_index(drop=True)
+    assert robml.fit(copies, "y", "identity", holdout=0, group="who").scores["error"] > 0.3
+
+
+def sales(start, days):
+    dates = pd.date_range(start, periods=days)
+    noise = np.random.default_rng(days).normal(size=days)
+    return pd.DataFrame({"date": dates, "sales": 50 + 20 * (dates.weekday == 5) + 30 * (dates.day == 1) + noise})
+
+
+def test_a_date_alone_gives_the_weekday_and_the_day_of_the_month():
+    model = robml.fit(sales("2020-01-01", 900), "sales", time="date", task="regression")
+    later = sales("2022-06-19", 90)
+    assert np.abs(model.predict(later[["date"]]) - later["sales"]).mean() < 2
+    assert len(model.training_rows) == 900
+    assert "certificate: none" in repr(model)
+    assert "the model beats it" in repr(model)
+
+
+def test_it_says_when_the_obvious_guess_wins():
+    walk = sales("2020-01-01", 600).assign(sales=np.random.default_rng(0).normal(size=600).cumsum())
+    assert "does not beat it" in repr(robml.fit(walk, "sales", time="date", task="regression"))
