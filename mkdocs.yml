@@ -33,10 +33,12 @@ nav:
   - Use:
       - own-data.md
       - models.md
+      - linkage.md
       - guarantees.md
       - running.md
       - config.md
       - api.md
+      - upgrading.md
   - Methods and results:
       - learners.md
       - bounds.md

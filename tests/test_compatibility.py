@@ -101,11 +101,17 @@ def test_released_names_keep_their_paths_and_arguments():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("path", sorted((FIXTURES / "model_2").glob("*.robml")), ids=lambda path: path.stem)
-def test_a_model_of_format_2_answers_as_it_did(path, tmp_path):
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("model_[23]/*.robml")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_saved_model_answers_as_it_did(path, tmp_path):
     model = robml.load(path)
     recorded = json.loads(path.with_suffix(".json").read_text())
     assert model.scores == recorded.pop("scores")
+    if links := recorded.pop("match", None):
+        found = model.match(path.with_name("records.csv"))
+        assert found[["id_a", "id_b"]].to_numpy().tolist() == [link[:2] for link in links]
+        np.testing.assert_allclose(found["probability"], [link[2] for link in links], atol=1e-3)
     for method, expected in recorded.items():
         found = np.asarray(getattr(model, method)(path.with_name("new.csv")))
         if found.dtype.kind == "f":

@@ -242,7 +242,8 @@ def certificate_lines(assessment: Assessment) -> list[str]:
     lines.append(f"  it assumes that held-out and new {units} are drawn independently from one population (i.i.d.)")
     if Code.ORDERING_DATE in assessment.notices:
         lines[0] += ", for rows of the same period; it is not about later rows"
-    if assessment.unit == "rows" and (row.status == "vacuous" or assessment.n_trained < SMALL_TABLE):
+    says_little = row.status == "vacuous" and not (assessment.decision and assessment.decision.rule)
+    if assessment.unit == "rows" and (says_little or assessment.n_trained < SMALL_TABLE):
         lines.append(EVERY_ROW)
     return lines + doubts
 
