@@ -3,6 +3,7 @@
 import html
 import json
 import os
+import re
 import shutil
 import subprocess
 from urllib.parse import unquote
@@ -13,6 +14,9 @@ from support import ROOT, invoke, loans, run_here, trees
 
 import robml
 from robml.api import make_plan
+from robml.report.run.page import write_page
+from robml.report.run.results import Results
+from robml.report.template import Amount, Listing, Part, render
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 HOSTILE = [
@@ -171,3 +175,27 @@ def test_the_latex_tables_compile(hostile, old, tmp_path):
     (tmp_path / "paper.tex").write_text(document)
     result = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-1000:]
+
+
+@pytest.mark.parametrize(
+    ("name", "finding"),
+    [
+        ("lower_bound", "fails in at least 96% of runs"),
+        ("weak_robustness", "goes from 0.076 to 0.013"),
+        ("rows_needed", "For LMNN, twice the noise columns need 1.8 times the rows"),
+        ("certified_error", "On wine, 0.21, for the worst-case learner"),
+    ],
+)
+def test_a_studys_page_leads_with_its_question_and_its_finding(name, finding, tmp_path):
+    folder = shutil.copytree(ROOT / "results" / name, tmp_path / name, ignore=shutil.ignore_patterns(".trials"))
+    page = write_page(Results(folder)).read_text()
+    lead = html.unescape(page[page.index("<body>") : page.index("<h2")])
+    assert "?" in lead
+    assert finding in lead
+    assert f'<a href="{name}.csv">' in page
+
+
+def test_amounts_in_words_sort_by_their_size():
+    rows = [[Amount("10¹³ rows", 13.0)], [Amount("never", float("inf"))], [Amount("", float("nan"))]]
+    page = render("run", "a run", [], [], [Part("Bounds", [Listing("", ["needed"], rows)])])
+    assert re.findall(r'data-size="(.*?)">(.*?)<', page) == [("13", "10¹³ rows"), ("1e+308", "never")]

@@ -41,7 +41,7 @@ def _errors(axes: Axes, results: Results, dataset: str) -> None:
     for end, name, color in sorted(ends):
         height = max(end, height + LABEL_GAP)
         axes.text(1.03 * results.dims[-1], height, name, color=color, va="center")
-    axes.set(title=for_figure(dataset).capitalize(), xlim=(0, results.dims[-1]), ylim=(0, max(65, height)))
+    axes.set(title=for_figure(dataset).capitalize(), xlim=(0, results.dims[-1]))
 
 
 def _bounds(results: Results, dataset: str) -> str:
@@ -59,6 +59,9 @@ def at_a_glance(folders: list[Results]) -> Figure:
     for axes, (results, name) in zip(grid, tables, strict=True):
         _errors(axes, results, name)
         axes.set_xlabel(f"useless columns added\n\n{_bounds(results, name)}")
+    top = max(axes.get_ylim()[1] for axes in grid)
+    for axes in grid:
+        axes.set_ylim(0, top)
     grid[0].set_ylabel("test error, in percent")
     first = folders[0]
     return finish(
