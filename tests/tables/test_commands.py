@@ -42,7 +42,8 @@ def test_init_writes_a_config_that_runs(tmp_path, arguments, name):
     assert command(f"run ../{name}.yaml --set splits.repeats=2 --jobs 1", cwd=tmp_path / "elsewhere").returncode == 0
     folder = tmp_path / "elsewhere" / "results" / name
     assert pd.read_csv(folder / "summary.csv")["mean"].max() < 0.5
-    statuses = pd.read_csv(folder / "bounds.csv").groupby("bound")["status"].first()
+    applying = pd.read_csv(folder / "bounds.csv").query("status != 'not_applicable'")
+    statuses = applying.groupby("bound")["status"].first()
     assert (statuses["srm"] == "assumption_unmet") == bool(arguments)
     assert statuses["holdout_knn"] != "assumption_unmet"
 

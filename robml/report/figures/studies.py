@@ -32,26 +32,26 @@ def sample_size(results: Results) -> Figure:
         kind = kinds[place // 2]
         (along, fixed) = (("rows", "features"), ("features", "rows"))[place % 2]
         held = sorted(set(table[fixed]))[table[fixed].nunique() // 2]
-        part = table[(table["noise"] == kind) & (table[fixed] == held) & (table["gap"] > 0)]
+        part = table[(table["noise"] == kind) & (table[fixed] == held) & ((table["gap"] > 0) | is_margin)]
         for index, cap in enumerate(caps):
             line = part[part["cap"] == cap]
             name = "no cap on d" if np.isinf(cap) else f"d ≤ {cap:g}"
             legend[name] = axes.errorbar(line[along], line["gap"], line["gap_se"], color=COLORS[index % 8], marker="o")
-        if len(part):
+        if is_margin:
+            axes.axhline(0, color="black", linewidth=0.8)  # this gap is often negative, so its axis is linear
+        elif len(part):
             x = np.array([part[along].min(), part[along].max()])
-            rate = -0.5 if along == "rows" else 1.0 if is_margin else 0.5
+            rate = -0.5 if along == "rows" else 0.5
             level = np.exp(np.mean(np.log(part["gap"]) - rate * np.log(part[along])))
-            (legend[f"slope of Theorem {3 if is_margin else 1}"],) = axes.plot(
-                x, level * x**rate, color="black", linestyle=":"
-            )
+            (legend["slope of Theorem 1"],) = axes.plot(x, level * x**rate, color="black", linestyle=":")
             log_y(axes)
         fitted = slopes[(slopes["noise"] == kind) & (slopes["variable"] == along)]
         notes = "; ".join(f"{row.learner} {row.slope:+.2f} (paper {row.paper_rate:+g})" for row in fitted.itertuples())
         axes.set_title(f"{kind.replace('_', ' ')}, {held} {fixed}\n{notes}", fontsize=9)
         axes.set_ylabel("true error − training margin error" if is_margin else "true loss − training loss")
         _log_x(axes, table[along], along)
-    caption = f"Means of n={table['n'].min()} draws, ± standard error. Slopes use the whole grid. Idle caps coincide."
-    caption += " A gap of 0 or less is not drawn." * bool((table["gap"] <= 0).any())
+    caption = f"Means of n={table['n'].min()} draws, ± standard error. Idle caps coincide. Slopes use the whole grid."
+    caption += " They leave out gaps of 0 or less." * bool((table["gap"] <= 0).any())
     return finish(figure, caption, legend)
 
 
