@@ -10,5 +10,5 @@ methods:
   - {name: metric_learn_itml, algorithm: metric_learn.ITML_Supervised}
 
 
-  # But for max_proj: at its default of 10,000, a fit among noise columns takes minutes.
-  - {name: metric_learn_mmc, algorithm: metric_learn.MMC_Supervised, max_proj: 100}
+  # Its diagonal form: the full one takes minutes a fit among noise columns.
+  - {name: metric_learn_mmc, algorithm: metric_learn.MMC_Supervised, diagonal: true}

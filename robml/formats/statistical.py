@@ -22,7 +22,7 @@ def read_statistical(path: Path, kind: str, encoding: str | None) -> RawTable:
         except UnicodeDecodeError:
             # A transport file does not state its encoding, and SAS's own default is Latin-1.
             frame, about = read(str(path), encoding=encoding or "latin1")
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+    except Exception as error:  # its errors share no base class, and not every version exports them
         raise InputError(f"it is not a readable {kind} file ({error}); set `encoding`, or save it as CSV") from None
     for name, labels in about.variable_value_labels.items():
         frame[name] = _labelled(frame[name], labels)

@@ -46,6 +46,8 @@ def test_a_fit_follows_its_plan_and_says_it(tmp_path):
     assert "outnumber" in robml.DefaultMetric().fit(X, y).plan_
     assert "sparse" in robml.DefaultMetric().fit(scipy.sparse.csr_array(X[:, :5]), y).plan_
     output = invoke("fit", "iris", "--out", tmp_path / "model.robml").output
+    assert "plan: a Gaussian process" in output
+    output = invoke("inspect", tmp_path / "model.robml").output
     assert "method: default with a Gaussian process" in output
     assert "planned: a Gaussian process on binned columns and kernel ridge on a full metric, as" in output
 
@@ -232,3 +234,10 @@ def test_hundreds_of_classes_are_as_easy_as_for_a_linear_discriminant():
         for estimator in (robml.MetricClassifier(), LinearDiscriminantAnalysis())
     )
     assert ours > theirs - 0.02
+
+
+def test_a_lone_text_of_many_classes_is_learnt_as_an_embedding():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefghiklmnoprstu"), 7)) for _ in range(300)]
+    rows = [{"text": " ".join([words[i % 20], *rng.choice(words[20:], 11)]), "topic": f"t{i % 20}"} for i in range(400)]
+    assert "embeddings" in robml.fit(rows, "topic").assessment.plan

@@ -48,7 +48,10 @@ def test_a_refit_row_order_and_class_names_change_nothing(learner):
     order, names = np.random.default_rng(1).permutation(len(y)), np.array(["zebra", "ant", "moth"])
     assert expected.max() > 0
     assert np.array_equal(clone(learner).fit(X, y).pair_distance(PAIRS), expected)
-    assert np.array_equal(clone(learner).fit(X[order], names[y[order]]).pair_distance(PAIRS), expected)
+    # The default's space holds each class's probability in single precision, so their order shows in the rounding.
+    rounding = 1e-4 if isinstance(learner, robml.DefaultMetric) else 0
+    renamed = clone(learner).fit(X[order], names[y[order]]).pair_distance(PAIRS)
+    np.testing.assert_allclose(renamed, expected, rtol=0, atol=rounding * expected.max())
 
 
 @pytest.mark.parametrize("learner", VARIANTS + NOT_LINEAR, ids=repr)

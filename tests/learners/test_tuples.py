@@ -9,6 +9,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from support import WINE, blobs, distances
 
 import robml
+from robml.bounds.holdout import coloured_limit
+from robml.certificate.from_tuples import n_colours
 from robml.learners.peers import metric_learn
 
 X, Y = WINE
@@ -164,7 +166,7 @@ def test_bad_input_is_named(estimator, arguments, message):
         estimator.fit(*arguments)
 
 
-def test_only_pairs_of_new_items_are_certified_and_a_repeat_adds_nothing():
+def test_only_pairs_of_new_items_are_certified():
     order = np.random.default_rng(1).permutation(178)
     train = order[PAIRS % 98]
     fresh = order[98:].reshape(-1, 2)
@@ -176,8 +178,10 @@ def test_only_pairs_of_new_items_are_certified_and_a_repeat_adds_nothing():
     fitted = robml.FromPairs(preprocessor=X).fit(train, signs(train))
     table = robml.certify(fitted, train, signs(train), test, signs(test)).set_index("bound")
     errors = int(np.sum(fitted.predict(fresh) != signs(fresh)))
-    assert table.loc["holdout_tuples", "value"] == pytest.approx(robml.bounds.holdout_group(40, errors / 40).value)
-    assert table.loc["holdout_tuples", "note"].startswith("80 held-out pairs, in 2 sets")
+    # The colours are counted on the training pairs too, whose items recur far more.
+    colours = n_colours(np.vstack([train, test]))
+    assert table.loc["holdout_tuples", "value"] == pytest.approx(coloured_limit(errors / 40, 80, colours, 0.05))
+    assert table.loc["holdout_tuples", "note"].startswith(f"80 held-out pairs, in {colours} sets")
     assert set(table.drop(index="holdout_tuples")["status"]) == {"assumption_unmet"}
 
 

@@ -213,6 +213,8 @@ def _keywords(sample: Cells) -> list[str]:
         np.searchsorted(np.quantile(y, [0.25, 0.5, 0.75]), y) if y.dtype.kind == "f" else y, return_inverse=True
     )[1]
     shares = np.bincount(codes) / len(y)
+    if len(shares) > MAX_KEYWORDS:
+        return []  # so few words cannot tell so many classes apart, and would hide that the rest is an embedding
     seen = (has.T @ csr_array((np.ones(len(y)), codes, np.arange(len(y) + 1)))).power(2) @ (1 / shares)
     counts = words.counts()
     statistics = (seen / counts - counts) / np.maximum(1 - counts / len(y), 1e-9)
