@@ -115,7 +115,7 @@ def test_the_committed_verdicts_follow_from_the_committed_trials():
     committed = pd.read_csv(ROOT / "results" / "claims.csv")
     found = [claims(Results(ROOT / "results" / name)) for name in ("claims", "claims_sigma")]
     pd.testing.assert_frame_equal(committed, pd.concat(found, ignore_index=True), check_dtype=False)
-    assert len(committed) == 7 * 18 * 3
+    assert len(committed) == (7 * 15 + 3 * 6) * 3  # claims times settings, free and at σ_max = 1; and levels
 
 
 def test_names_stay_text(tmp_path):

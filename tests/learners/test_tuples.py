@@ -181,7 +181,7 @@ def test_only_pairs_of_new_items_are_certified():
     # The colours are counted on the training pairs too, whose items recur far more.
     colours = n_colours(np.vstack([train, test]))
     assert table.loc["holdout_tuples", "value"] == pytest.approx(coloured_limit(errors / 40, 80, colours, 0.05))
-    assert table.loc["holdout_tuples", "note"].startswith(f"80 held-out pairs, in {colours} sets")
+    assert table.loc["holdout_tuples", "note"].startswith(f"80 held-out pairs; all the pairs fall into {colours} sets")
     assert set(table.drop(index="holdout_tuples")["status"]) == {"assumption_unmet"}
 
 
