@@ -7,7 +7,6 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,7 +91,7 @@ def verdict(what: str, ratio: float, target: float, counts: bool = True) -> None
     print(f"{what}: {ratio:.3g}×, target {target:g}×: {outcome}", flush=True)
 
 
-def command(*arguments: object, root: Path | None = None) -> tuple[float, float]:
+def command(*arguments: object) -> tuple[float, float]:
     """The seconds and peak megabytes of `robml`. It reports its own, as its parent's memory would count otherwise."""
     script = (
         "import atexit, re, sys; from robml.cli import app; "
@@ -100,7 +99,7 @@ def command(*arguments: object, root: Path | None = None) -> tuple[float, float]
     )
     line = [sys.executable, "-c", script, *map(str, arguments)]
     started = time.perf_counter()
-    output = subprocess.run(line, check=True, capture_output=True, text=True, cwd=root)
+    output = subprocess.run(line, check=True, capture_output=True, text=True)
     return time.perf_counter() - started, float(output.stdout.split()[-1]) / 1000
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from robml.report.figures.paper import THEOREMS
 from robml.report.figures.style import BLUE, GREY, RED, finish, panels
 from robml.report.names import rows_in_words
 from robml.report.run.answer import error_certificates
@@ -17,7 +18,6 @@ LINES = {
     PENALISED: ("LMNN + penalty", BLUE),
     "sparse": ("sparse metric", "#009e73"),
 }
-PAPERS_BOUNDS = ["dimension", "srm", "srm_empirical", "robustness"]
 LABEL_GAP = 4.0  # in points of error
 
 
@@ -48,7 +48,7 @@ def _bounds(results: Results, dataset: str) -> str:
     """What the bounds say of penalised LMNN among the most noise."""
     own = f"method == '{PENALISED}' and noise_dim == {results.dims[-1]} and status != 'assumption_unmet'"
     rows = results.bounds[results.bounds["dataset"] == dataset].query(own)
-    powers = rows[rows["bound"].isin(PAPERS_BOUNDS)].groupby("bound")["log10_rows_needed"].median()
+    powers = rows[rows["bound"].isin(list(THEOREMS))].groupby("bound")["log10_rows_needed"].median()
     limit = error_certificates(results, dataset).query(own)["value"].mean()
     return f"The papers' best bound needs {rows_in_words(powers.min())}.\nHeld-out rows limit the error to {limit:.0%}."
 
