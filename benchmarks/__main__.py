@@ -9,22 +9,20 @@ os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL
 
 def main() -> None:
     import argparse
+    import time
     import warnings
     from pathlib import Path
 
     from benchmarks import (
         accuracy,
-        convex,
         embeddings,
         everyday,
-        guarantees,
         large,
         later,
         linkage,
         neighbors,
         peers,
         reading,
-        runner,
         scale,
         suite,
         tabarena,
@@ -34,47 +32,28 @@ def main() -> None:
 
     warnings.simplefilter("ignore")
     suites = {
-        "lmnn": peers.lmnn,
-        "itml": peers.itml,
-        "split": peers.one_split,
-        "sparse": peers.sparse,
-        "pairs": convex.pairs,
-        "triplets": convex.triplets,
-        "large": scale.against_mlpack,
+        "everyday_threads": everyday.threads,
         "scale": scale.growth,
-        "letter": scale.letter,
-        "workers": runner.two_workers,
-        "overhead": runner.overhead,
-        "reading": reading.delimited,
-        "everyday": everyday.short,
-        "everyday_long": everyday.long,
         "later": later.series,
         "every_row": later.every_row,
+        "tabarena": tabarena.accuracy,
+        "everyday": everyday.short,
+        "everyday_long": everyday.long,
+        "flights": everyday.flights,
+        "sentences": text.sentences,
         "neighbors": neighbors.quality,
         "among": neighbors.among,
-        "tabarena": tabarena.accuracy,
-        "tabarena_time": tabarena.speed,
-        "flights": everyday.flights,
-        "everyday_threads": everyday.threads,
-        "adult": everyday.adult,
-        "sets": guarantees.sizes,
-        "sets_cost": guarantees.cost,
-        "febrl": linkage.febrl,
         "records": linkage.records,
+        "febrl": linkage.febrl,
         "match": linkage.matching,
-        "sentences": text.sentences,
-        "encoding": text.encoding,
-        "accuracy": accuracy.classifiers,
-        "regression": accuracy.regressors,
-        "noise": accuracy.noise,
+        "accuracy": accuracy.metrics,
         "tuples": tuples.against_metric_learn,
-        "million_pairs": tuples.million,
         "banking": embeddings.banking,
         "nca": large.against_scikit_learn,
         "million": large.million,
-        "sparse_rows": large.sparse_rows,
-        "search": large.search,
-        "threads": large.threads,
+        "lmnn": peers.lmnn,
+        "itml": peers.itml,
+        "reading": reading.delimited,
         "startup": large.startup,
     }
     parser = argparse.ArgumentParser(description=suite.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -86,7 +65,9 @@ def main() -> None:
         sys.exit(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(suites)}")
     for name in given.names or suites:
         print(f"\n## {name}: {suites[name].__doc__}", flush=True)
+        started = time.perf_counter()
         suites[name]()
+        print(f"took {time.perf_counter() - started:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -136,7 +136,7 @@ def _compare(length: str, mean_loss: float, worst_loss: float, mean_time: float)
 
 def short() -> None:
     """log loss or RMSE, and CPU seconds to read, fit and predict, on 20 tables of at most 3,000 training rows"""
-    _compare("short", 0.975, 1.08, 0.6)
+    _compare("short", 0.975, 1.08, 0.25)
 
 
 def long() -> None:
@@ -181,18 +181,3 @@ def threads() -> None:
         is_same &= np.array_equal(fits[0][1], fits[1][1])
     if ratios:
         verdict("two threads against one", geometric_mean(ratios), 1.6, is_same)
-
-
-def adult() -> None:
-    """the size of Adult's model, and the time of 100 rows' reasons"""
-    for case in cases("long"):
-        if case.name != "adult":
-            continue
-        path = case.train.with_name("model.robml")
-        for neighbors in (True, False):
-            seconds, model = timed(robml.fit, case.train, label=case.label, test=case.test, neighbors=neighbors)
-            model.save(path)
-            print(f"neighbors={neighbors}: {path.stat().st_size / 1e6:.1f} MB, error {model.scores['error']:.4f}")
-        reached("megabytes without the rows", path.stat().st_size / 1e6, 5, higher=False)
-        explaining = timed(model.reasons, pd.read_csv(case.test, nrows=100))[0]
-        verdict(f"reasons {explaining:.1f} s, against {seconds:.1f} s for the fit", seconds / explaining, 1)

@@ -1,6 +1,5 @@
-"""Minibatches, search and the command line, on many rows."""
+"""Minibatches on many rows, and the time that the command takes to start."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -8,13 +7,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 import robml
 from benchmarks.tools import alone, knn_error, peak_megabytes, reached, synthetic, timed, verdict
 from robml.evaluation.splitters import Rows
-from robml.numerics.search import FaissIndex, Index
 
 REFERENCE_ROWS = 20_000
 
@@ -74,74 +71,6 @@ def million() -> None:
         reached("  error", costs[1_000_000][2], costs[20_000][2], higher=False)
 
 
-def _fit_sparse() -> tuple[float, float, float, float]:
-    rng = np.random.default_rng(0)
-    n = 102_000
-    y = rng.integers(50, size=n)
-    # Each row has 40 common words, and 4 of its class's 200.
-    columns = np.hstack(
-        [
-            rng.zipf(1.2, (n, 40)) % 50_000,
-            rng.integers(50_000, size=(50, 200))[y[:, None], rng.integers(200, size=(n, 4))],
-        ]
-    )
-    X = scipy.sparse.csr_array((np.ones(columns.size, np.float32), columns.ravel(), np.arange(n + 1) * 44), (n, 50_000))
-    X.sum_duplicates()
-    started = time.perf_counter()
-    learner = robml.NCA(n_components=64).fit(X[:100_000], y[:100_000])
-    seconds = time.perf_counter() - started
-    train, test = Rows(X[:20_000], y[:20_000]), Rows(X[100_000:], y[100_000:])
-    random = rng.standard_normal((64, 50_000))
-    return seconds, peak_megabytes(), knn_error(learner.components_, train, test), knn_error(random, train, test)
-
-
-def sparse_rows() -> None:
-    """NCA(n_components=64) on 100,000 × 50,000"""
-    seconds, megabytes, error, random = alone(_fit_sparse)[0]
-    reached(
-        f"{seconds:.0f} s, error {error:.3f} against a random map's {random:.3f}; megabytes in all",
-        megabytes,
-        1000,
-        higher=False,
-    )
-
-
-def search() -> None:
-    """10 nearest of 10,000 queries in 1,000,000 × 64, building included"""
-    import faiss
-
-    faiss.omp_set_num_threads(1)
-    rng = np.random.default_rng(0)
-    points, queries = (rng.standard_normal((count, 64), dtype=np.float32) for count in (1_000_000, 10_000))
-
-    def flat() -> np.ndarray:
-        index = faiss.IndexFlatL2(64)
-        index.add(points)
-        return index.search(queries, 10)[1]
-
-    ours, found = timed(lambda: Index(points).nearest(queries, 10)[0])
-    theirs, expected = timed(flat)
-    verdict(f"{ours:.1f} s against {theirs:.1f} s, {np.mean(found == expected):.2%} alike", theirs / ours, 1 / 1.5)
-    building, index = timed(FaissIndex, points)
-    print(
-        f"faiss's inverted file: {building:.0f} s to build, {timed(index.nearest, queries, 10)[0]:.1f} s, recall "
-        f"{index.recall(queries, 10):.2f}"
-    )
-
-
-def threads() -> None:
-    """NCA on 200,000 × 100 with 1,000 classes, on one thread and on two"""
-    train = many_classes(200_000)
-    robml.NCA().fit(*many_classes(3100))
-    fits = []
-    for count in "12":
-        os.environ["ROBML_NUM_THREADS"] = count
-        fits.append(timed(robml.NCA().fit, *train))
-    del os.environ["ROBML_NUM_THREADS"]
-    same = np.array_equal(fits[0][1].components_, fits[1][1].components_)
-    verdict(f"{fits[0][0]:.1f} s and {fits[1][0]:.1f} s", fits[0][0] / fits[1][0], 1.6, same)
-
-
 PIPELINE = """
 import pickle, sys
 import pandas as pd
@@ -164,7 +93,7 @@ def startup() -> None:
     with tempfile.TemporaryDirectory() as name:
         model, pickled, out = (Path(name, file) for file in ("model.robml", "model.pickle", "out.csv"))
         pickled.write_bytes(pickle.dumps(make_pipeline(StandardScaler(), KNeighborsClassifier(3)).fit(wine.X, wine.y)))
-        for method in ("auto", "lmnn"):
+        for method in ("default", "lmnn"):
             robml.fit(table, method=method).save(model)
             lines = (
                 ["-m", "robml", "predict", model, table, "--out", out, "--force"],

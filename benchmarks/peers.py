@@ -1,17 +1,14 @@
-"""The papers' datasets: robml beside metric-learn, mlpack and scikit-learn."""
+"""The papers' datasets: robml beside metric-learn and mlpack."""
 
 import itertools
 import statistics
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
-from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
-from benchmarks.tools import DATASETS, alone, as_good, knn_error, lmnn_objective, split_of, timed, verdict
-from robml import ITML, LMNN, SparseMetric
-from robml.api import make_plan
+from benchmarks.tools import DATASETS, as_good, knn_error, lmnn_objective, split_of, timed, verdict
+from robml import ITML, LMNN
 from robml.evaluation.splitters import Rows
 from robml.fitting.split import Parts
 from robml.learners.peers import metric_learn
@@ -26,16 +23,15 @@ def mlpack_lmnn(train: Rows) -> Array:
     return mlpack.lmnn(input_=train.X.copy(), labels=train.y.copy(), k=3, optimizer="lbfgs")["output"].T
 
 
-@cache
-def _metric_learn_lmnn(name: str, noise_dim: int) -> tuple[float, Array]:
-    seconds, peer = timed(metric_learn.LMNN(n_neighbors=3, random_state=0).fit, *split_of(name, noise_dim).train)
+def _metric_learn_lmnn(train: Rows) -> tuple[float, Array]:
+    seconds, peer = timed(metric_learn.LMNN(n_neighbors=3, random_state=0).fit, *train)
     return seconds, peer.components_
 
 
-def _metric_learn_itml(ours: ITML, train: Rows, columns: Any = slice(None)) -> tuple[float, Array]:
+def _metric_learn_itml(ours: ITML, train: Rows) -> tuple[float, Array]:
     signs = np.where(train.y[ours.pairs_[:, 0]] == train.y[ours.pairs_[:, 1]], 1, -1)
     peer = metric_learn.ITML(max_iter=ours.max_iter, tol=ours.tol)
-    seconds, _ = timed(peer.fit, train.X[:, columns][ours.pairs_], signs, bounds=ours.bounds_)
+    seconds, _ = timed(peer.fit, train.X[ours.pairs_], signs, bounds=ours.bounds_)
     return seconds, peer.components_
 
 
@@ -63,7 +59,7 @@ def lmnn() -> None:
     for name, dim in CASES:
         parts = split_of(name, dim)
         seconds, ours = timed(LMNN(standardize=False).fit, *parts.train)
-        fits = [(seconds, ours.components_), _metric_learn_lmnn(name, dim), timed(mlpack_lmnn, parts.train)]
+        fits = [(seconds, ours.components_), _metric_learn_lmnn(parts.train), timed(mlpack_lmnn, parts.train)]
         outcomes.append(_compare(name, dim, parts, fits, partial(lmnn_objective, train=parts.train)))
     learn, pack = zip(*outcomes, strict=True)
     _mean_verdict("metric-learn", learn, 200)
@@ -89,53 +85,3 @@ def itml() -> None:
         fits = [(seconds, ours.components_), _metric_learn_itml(ours, parts.train)]
         outcomes += _compare(name, dim, parts, fits, partial(_itml_objective, ours=ours, train=parts.train))
     _mean_verdict("metric-learn", outcomes, 20)
-
-
-def one_split() -> None:
-    """every LMNN and ITML fit of one split of iris_noise; metric-learn has no penalty, so it fits without one"""
-    plan = make_plan("iris_noise", ["splits.repeats=1"])
-    recipes = plan.setup().shared.recipes
-    ours = 0.0
-    theirs = 0.0
-    good = True
-    for task in plan.tasks():
-        recipe = recipes[task.arguments[1]]
-        dim = task.labels["noise_dim"]
-        if recipe.algorithm not in ("lmnn", "itml"):
-            continue
-        train = split_of("iris", dim).train
-        for choice in recipe.candidates():
-            seconds, fit = timed(recipe.build(choice, 0).fit, *train)
-            ours += seconds
-        if recipe.algorithm == "lmnn":
-            seconds, L = _metric_learn_lmnn("iris", dim)
-            good &= bool(recipe.tune) or as_good(lmnn_objective(fit.components_, train), lmnn_objective(L, train))
-        else:
-            # metric-learn refuses a singular prior, so it gets the prior's one column.
-            seconds = _metric_learn_itml(fit, train, fit.components_.any(axis=0))[0]
-        theirs += seconds * task.fits
-    print(f"robml {ours:.2f} s, metric-learn {theirs:.0f} s")
-    verdict("against metric-learn", theirs / ours, 50, good)
-
-
-def _wide_sparse_fit() -> float:
-    return timed(SparseMetric().fit, *split_of("ionosphere", 10_000).train)[0]
-
-
-def sparse() -> None:
-    """500 noise columns, standardised, means of five splits; seconds and test error of SparseMetric | NCA"""
-    SparseMetric().fit(*split_of("iris", 0).train)
-    for name in DATASETS:
-        rows = []
-        for split in range(5):
-            parts = split_of(name, 500, split)
-            mean = parts.train.X.mean(axis=0)
-            scale = parts.train.X.std(axis=0) + 1e-300
-            train, test = (Rows((rows.X - mean) / scale, rows.y) for rows in (parts.train, parts.test))
-            fits = [timed(learner.fit, *train) for learner in (SparseMetric(), NeighborhoodComponentsAnalysis())]
-            rows.append([(seconds, knn_error(fit.components_, train, test)) for seconds, fit in fits])
-        ours, theirs = np.mean(rows, axis=0)
-        print(f"{name:10}  {ours[0]:.3f} {ours[1]:.3f} | {theirs[0]:.3f} {theirs[1]:.3f}")
-        verdict(f"{name} against NCA", theirs[0] / ours[0], 1, ours[1] < theirs[1])
-    seconds, megabytes = alone(_wide_sparse_fit)
-    print(f"ionosphere with 10,000 noise columns: {seconds:.1f} s, {megabytes:.0f} MB")

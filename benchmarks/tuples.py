@@ -8,7 +8,7 @@ import pandas as pd
 
 import robml
 from benchmarks import suite
-from benchmarks.tools import alone, paired, peak_megabytes, reached, verdict
+from benchmarks.tools import paired, reached, verdict
 from robml.learners import peers
 from robml.numerics import Array
 
@@ -78,21 +78,3 @@ def against_metric_learn() -> None:
                 round(both[rival].mean(), 3),
             )
     verdict("FromPairs against ITML, geometric mean", float(np.exp(np.nanmean(np.log(ratios)))), 20)
-
-
-def _million_pairs() -> tuple[float, float]:
-    rng = np.random.default_rng(0)
-    y = rng.integers(20, size=200_000)
-    X = rng.standard_normal((len(y), 100))
-    X[:, :10] += 2 * rng.standard_normal((20, 10))[y]
-    pairs = rng.integers(len(y), size=(1_000_000, 2))
-    before = peak_megabytes()
-    started = time.perf_counter()
-    robml.FromPairs(preprocessor=X).fit(pairs, y[pairs[:, 0]] == y[pairs[:, 1]])
-    return time.perf_counter() - started, peak_megabytes() - before
-
-
-def million() -> None:
-    """a million pairs, as indices into 200,000 × 100"""
-    seconds, megabytes = alone(_million_pairs)[0]
-    reached(f"{seconds:.0f} s; megabytes beyond the rows", megabytes, 1000, higher=False)
