@@ -27,6 +27,7 @@ class Dataset:
     y: Array  # places in `classes`, or a numeric target
     schema: TableSchema
     info: RowInfo = NO_INFO
+    time_feature: int | None = None  # the column of X that holds the rows' times, if one does
     n_fixed_test: int = 0  # the last rows come from the `test` file
     rows: Array | None = None  # each row's place in its file, if that is not its place here
     ids: dict[str, Text] = field(default_factory=dict)

@@ -260,12 +260,16 @@ def to_dataset(
         group_pattern=options.group_pattern,
         weight=None if roles.weight is None else table.names[roles.weight],
     )
+    timed = (
+        j for j, f in enumerate(schema.features) if f.position == roles.time and f.kind not in ("category", "text")
+    )
     return Dataset(
         name=table_name(options),
         X=X if kept.all() else X[:, kept],
         y=y,
         schema=schema,
         info=info,
+        time_feature=next(timed, None),
         words=reader.words,
         rows=rows,
         ids={feature.name: table.text(feature.position) for feature in schema.ids},

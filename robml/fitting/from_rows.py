@@ -18,6 +18,7 @@ from robml.fitting.method import Method, check_recipe, prepare_method
 from robml.fitting.settings import FitSettings
 from robml.fitting.split import Draw, Parts, check_split, draw_parts, split_notices
 from robml.fitting.train import Fit, fit_best, predictor_of
+from robml.fitting.trend import fit_trend
 from robml.formats.options import TableOptions
 from robml.learners.default.metric import DefaultMetric
 from robml.model.assessment import Assessment, Obvious
@@ -27,7 +28,7 @@ from robml.numerics.search import import_faiss
 from robml.numerics.threads import single_threaded_blas
 from robml.progress import log
 
-ESTIMATE_FOLDS = 5
+ESTIMATE_FOLDS = 3  # five take 1.4 times as long, and move the median estimate by 1%
 ORIGINS = 3
 SAW_EVERY_ROW = "the model saw every row, and its figures come from other fits"
 ESTIMATE_SHARE = 0.2
@@ -152,7 +153,8 @@ class LabelledRows:
             notices=notices,
         )
         if not self.holds_out:
-            return replace(assessment, n_other_fits=len(splits), flaw=parts.splitter.flaw or SAW_EVERY_ROW)
+            trend = fit_trend(self.dataset, splits, held)
+            return replace(assessment, trend=trend, n_other_fits=len(splits), flaw=parts.splitter.flaw or SAW_EVERY_ROW)
         bounds = self.settings.bounds.model_copy(update={"delta": assessment.decided_delta})
         certified = certify_fit(self.recipe, parts, self.settings.model_copy(update={"bounds": bounds}), fit, answers)
         return replace(

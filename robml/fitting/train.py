@@ -158,12 +158,17 @@ def _training(parts: Parts, estimator: Any) -> Training:
     # robml's metrics ignore the classes' names but quote them in warnings; other estimators get codes.
     if classes and traits_of(estimator).quotes_class_names and not hasattr(estimator, "predict"):
         labels = np.array(classes, dtype=object if len(y) > 100_000 else None)[y]
+    info = parts.dataset.info.take(parts.split.train)
+    if parts.dataset.time_feature is not None:
+        # A later row is answered as if at the last training time. Inner folds in time would judge the members by how
+        # they extrapolate, which they never do, and would favour one that fits the latest level badly.
+        info = info._replace(times=None)
     return Training(
         X=X,
         y=y,
         n_classes=len(classes),
         labels=labels,
-        info=parts.dataset.info.take(parts.split.train),
+        info=info,
         blocks=parts.blocks,
         is_fold=parts.is_fold,
     )
@@ -184,5 +189,9 @@ def predictor_of(head: Head | None, embed: Embedding | None, parts: Parts, k: in
     )
     lowest = -np.inf if parts.dataset.classes else lowest_answer(parts.train.y)
     return Predictor(
-        head=reference if head is None else head.beside(reference), embed=embed, reference=reference, lowest=lowest
+        head=reference if head is None else head.beside(reference),
+        embed=embed,
+        reference=reference,
+        lowest=lowest,
+        has_relative_ties=True,
     )

@@ -26,7 +26,7 @@ from robml.files.ownership import MARK, check_output, refuse_foreign, replacing
 from robml.files.rows import BoundRow
 from robml.linkage.linker import Linker
 from robml.model.applying import Extent
-from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Obvious, Scored
+from robml.model.assessment import Assessment, Decision, HeldOut, Importance, Obvious, Scored, Trend
 from robml.model.migration import STEPS
 from robml.model.profile import Profile
 from robml.notices import Notice, Notices
@@ -57,7 +57,7 @@ _STORED = (
         FeatureMap,
         KernelMap,
     ),
-    *(Linker, Spread, Profile, Assessment, HeldOut, Decision, Importance, Obvious, Scored, BoundRow, Notice),
+    *(Linker, Spread, Profile, Assessment, HeldOut, Decision, Importance, Obvious, Trend, Scored, BoundRow, Notice),
 )
 
 

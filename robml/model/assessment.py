@@ -77,6 +77,19 @@ class Obvious(NamedTuple):
     ours: float
 
 
+class Trend(NamedTuple):
+    """A prediction for a time after the training rows grows by the factor 1 + rate·(time − last)."""
+
+    feature: int  # that holds the time
+    last: float  # the latest training row's
+    rate: float
+    reach: float  # the longest horizon that was backtested; the growth stops there
+
+    def factors(self, cells: Array) -> Array:
+        horizons = np.clip(np.nan_to_num(cells[:, self.feature] - self.last), 0, self.reach)
+        return np.maximum(1 + self.rate * horizons, 0)
+
+
 class Importance(NamedTuple):
     """The rise in the held-out loss when one column is shuffled."""
 
@@ -109,6 +122,7 @@ class Assessment:
     classes: list[str] = field(default_factory=list)  # by code; empty in format 1
     decision: Decision | None = None
     obvious: Obvious | None = None  # in time
+    trend: Trend | None = None  # in time
     importances: dict[str, Importance] = field(default_factory=dict)
     command: list[str] = field(default_factory=list)  # the words that repeat the fit
     notices: Notices = field(default_factory=Notices)

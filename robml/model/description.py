@@ -41,9 +41,8 @@ def summary(assessment: Assessment, with_method: bool = True) -> list[str]:
     lines.append(f"trained on: {trained_on(assessment)}")
     if not assessment.has_label:
         return list(map(one_line, lines))
-    lines += (
-        score_lines(assessment) + obvious_lines(assessment) + certificate_lines(assessment) + class_lines(assessment)
-    )
+    for part in (score_lines, obvious_lines, trend_lines, certificate_lines, class_lines):
+        lines += part(assessment)
     return [one_line(line) for line in lines + _column_lines(assessment)]
 
 
@@ -69,6 +68,16 @@ def obvious_lines(assessment: Assessment) -> list[str]:
     return [
         f"  the obvious guess is {title}. Its {score_title(name)} is {_number(name, value)}, and ours "
         f"{_number(name, ours)}: {verdict}"
+    ]
+
+
+def trend_lines(assessment: Assessment) -> list[str]:
+    if assessment.trend is None:
+        return []
+    change = max(assessment.trend.rate * assessment.trend.reach, -1)
+    return [
+        f"trend: predictions for later rows are {'raised' if change > 0 else 'lowered'} as time goes on, by up to "
+        f"{abs(change):.1%}. The backtests were scored without that"
     ]
 
 

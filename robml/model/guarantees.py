@@ -21,13 +21,16 @@ class Answered(NamedTuple):
     probabilities: Array | None  # by class code
 
     @classmethod
-    def of(cls, predictor: Predictor, assessment: Assessment, X: Array) -> "Answered":
+    def of(cls, predictor: Predictor, assessment: Assessment, X: Array, cells: Array | None = None) -> "Answered":
+        """The answers for encoded rows. A trend needs their cells too, since dates are clipped when encoded."""
         require_label(assessment, "predictions")
         if not predictor.head.answers_rows:
             raise InputError("this model was learnt from pairs or triplets, so it has no classes; give it --pairs")
         predictions, probabilities = predictor.answer(X)
         if assessment.decision is not None and probabilities is not None:
             predictions = assessment.decision(predictions, probabilities)
+        if assessment.trend is not None and cells is not None:
+            predictions = predictions * assessment.trend.factors(cells)
         return cls(predictor, X, predictions, probabilities)
 
     @property
@@ -103,8 +106,8 @@ def too_few(assessment: Assessment, needed: int, of_class: str = "") -> str:
 
 
 def _pays_for_confidence(assessment: Assessment, certified: bool) -> bool:
-    """Out-of-fold answers certify nothing, and their fits saw fewer rows, so they need no margin on top."""
-    return certified and not (assessment.n_other_fits and not assessment.in_time)
+    """Folds and backtests certify nothing, and their fits saw fewer rows, so they need no margin on top."""
+    return certified and not assessment.n_other_fits
 
 
 def _promise(assessment: Assessment, limit: Any, claim: str, certified: bool, shortage: str) -> Promise:

@@ -240,7 +240,7 @@ class Model:
             warnings.warn(text, stacklevel=4)
 
     def _answered(self, table: Any, keys: dict[str, Any]) -> Iterator[Answered]:
-        return (Answered.of(self.predictor, self.assessment, chunk.X) for chunk in self._read(table, keys))
+        return (Answered.of(self.predictor, self.assessment, chunk.X, chunk.cells) for chunk in self._read(table, keys))
 
     def _seen(self, chunk: Chunk) -> Seen:
         return Seen.of(chunk.cells, chunk.X, chunk.words, self.encoder)
@@ -253,7 +253,7 @@ class Model:
         return self.profile
 
     def answer(self, X: Array) -> tuple[Array, Array | None]:
-        """Predict encoded rows.
+        """Predict encoded rows. Unlike `predict`, it adds no trend for rows after those of a model in time.
 
         Parameters
         ----------
@@ -433,7 +433,7 @@ class Model:
             rows = np.arange(len(chunk.X)) if weights is None else np.flatnonzero(weights)
             batch.add(self._seen(chunk).take(rows), take(self.schema.read_later_groups(chunk.table), rows))
             if chunk.y is not None:
-                answered = Answered.of(self.predictor, self.assessment, chunk.X)
+                answered = Answered.of(self.predictor, self.assessment, chunk.X, chunk.cells)
                 card.add(chunk, answered.predictions, answered.probabilities)
         if findings.label_error:
             card.forget()
@@ -487,7 +487,10 @@ class Model:
         codes = np.full(len(answered.X), code or 0)
         if code is None and answered.probabilities is not None:
             codes = answered.predictions
-        return reasons(self.predictor, background, answered.X, codes, owners[self.encoder.sources], weights)
+        effects = reasons(self.predictor, background, answered.X, codes, owners[self.encoder.sources], weights)
+        if (trend := self.assessment.trend) is not None:
+            effects[:, owners[trend.feature]] += answered.predictions - self.predictor.answer(answered.X)[0]
+        return effects
 
     def predict_pairs(self, items: Any, pairs: Any, other: Any = None, **table_keys: Any) -> "pd.DataFrame":
         """Say whether each pair of items is the same, as `robml predict --pairs` does.

@@ -239,7 +239,7 @@ def write_predictions(model: Model, options: TableOptions, extras: Extras, path:
             if not model.assessment.has_label and extras == Extras(novelty=True):
                 yield with_ids(chunk, novelty)
                 continue
-            answered = Answered.of(model.predictor, model.assessment, chunk.X)
+            answered = Answered.of(model.predictor, model.assessment, chunk.X, chunk.cells)
             columns = {"prediction": classes[answered.predictions] if classes.size else answered.predictions}
             if answered.probabilities is not None:
                 columns |= {

@@ -43,6 +43,7 @@ class Predictor:
     reference: KnnHead | None = None  # the training rows in that space
     spread: Spread | None = None
     lowest: float = -np.inf  # that a numeric answer may be
+    has_relative_ties: bool = False  # False only in older saved models, whose held-out scores are in absolute distances
 
     def inputs(self, X: Array) -> Array:
         """What the head is given for these encoded rows."""
@@ -76,8 +77,10 @@ class Predictor:
         Z = self.embed(X) - origin
         parts = (distances(Z[start : start + 256], points) for start in range(0, len(Z), 256))
         nearest = np.concatenate([np.minimum.reduceat(part, starts, axis=1) for part in parts])
+        # Relative to the row's own distances, so that fits on different folds give scores on one scale.
+        scale = nearest.mean(axis=1, keepdims=True) + 1e-12 * unit if self.has_relative_ties else unit
         remoteness = np.ones_like(probabilities)
-        remoteness[:, classes] = nearest / (nearest + unit)
+        remoteness[:, classes] = nearest / (nearest + scale)
         return TIE_BREAK * remoteness - probabilities
 
     @cached_property

@@ -6,6 +6,7 @@ import pytest
 from support import loans
 
 import robml
+from robml.studies.every_row import EveryRow
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -32,7 +33,7 @@ def test_its_folds_keep_groups_together():
 def sales(start, days):
     dates = pd.date_range(start, periods=days)
     noise = np.random.default_rng(days).normal(size=days)
-    return pd.DataFrame({"date": dates, "sales": 50 + 20 * (dates.weekday == 5) + 30 * (dates.day == 1) + noise})
+    return pd.DataFrame({"date": dates, "sales": 50 + 20 * (dates.day_of_week == 5) + 30 * (dates.day == 1) + noise})
 
 
 def test_a_date_alone_gives_the_weekday_and_the_day_of_the_month():
@@ -42,6 +43,36 @@ def test_a_date_alone_gives_the_weekday_and_the_day_of_the_month():
     assert len(model.training_rows) == 900
     assert "certificate: none" in repr(model)
     assert "the model beats it" in repr(model)
+
+
+def growing(start, days, growth):
+    table = sales(start, days)
+    return table.assign(sales=table["sales"] + growth * (table["date"] - pd.Timestamp("2020-01-01")).dt.days)
+
+
+def test_steady_growth_goes_on_for_as_long_as_was_backtested(tmp_path):
+    robml.fit(growing("2020-01-01", 600, 0.5), "sales", time="date", task="regression").save(tmp_path / "model.robml")
+    model = robml.load(tmp_path / "model.robml")
+    later = growing("2021-08-23", 40, 0.5)
+    predictions = model.predict(later)
+    assert abs(np.mean(predictions - later["sales"])) < 5  # the last level is 10 too low
+    assert "later rows are raised" in repr(model)
+    assert np.allclose(model.predict_interval(later).mean(axis=1), predictions)
+    reasons = model.reasons(later[-3:])
+    assert np.allclose(reasons.sum(axis=1) + reasons.attrs["mean"], predictions[-3:])
+    assert model.predict(growing("2030-01-01", 7, 0.5)).max() < 1.3 * predictions.max()
+
+
+def test_growth_that_has_turned_is_not_extended():
+    table = growing("2020-01-01", 600, 0.5)
+    table.loc[450:, "sales"] -= np.arange(150)
+    assert robml.fit(table, "sales", time="date", task="regression").assessment.trend is None
+
+
+def test_sets_from_folds_cover_where_the_learner_overfits():
+    study = EveryRow(name="few", study="every_row", rows=[30], repeats=12)
+    found = [study.measure(repeat=repeat, case="overfitting", rows=30)[0]["covered"] for repeat in range(12)]
+    assert np.mean(found) > 0.85
 
 
 def test_it_says_when_the_obvious_guess_wins():

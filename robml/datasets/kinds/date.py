@@ -41,7 +41,7 @@ SNIFFED_CELLS = 20
 class Date(Kind):
     """Days, held within the training range; a point on each cycle that those rows go round; and calendar days."""
 
-    unlike: ClassVar[str] = "a date outside the training range, whose trend is held at the range's end"
+    unlike: ClassVar[str] = "a date outside the training range"
 
     low: float
     high: float

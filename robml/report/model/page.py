@@ -25,6 +25,7 @@ from robml.model.description import (
     score_lines,
     scored_on,
     trained_on,
+    trend_lines,
 )
 from robml.model.guarantees import confidence, interval_promise, precision, recall, set_promise, sure_promise
 from robml.model.model import Model
@@ -64,6 +65,7 @@ def _lead(model: Model) -> tuple[list[list[str]], list[str]]:
     if assessment.obvious is not None:
         title, _, value, ours = assessment.obvious
         how.append(f"It {'beats' if ours < value else 'does not beat'} the obvious guess, which is {title}.")
+    how += _sentences([line.removeprefix("trend: ") for line in trend_lines(assessment)])
     answers = [_purpose(model), how, in_plain_words(assessment)]
     return list(filter(None, answers)), [text.replace("`", "") for text in assessment.notices.warnings]
 

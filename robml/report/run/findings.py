@@ -172,8 +172,8 @@ STORIES = {
     ),
     "every_row": Story(
         "With no rows held out, do sets and intervals still cover what was asked?",
-        "A model is fitted on all rows of a made-up table, and its limits come from five folds. Its ordinary conformal "
-        "sets or intervals are then tried on fresh rows.",
+        "A model is fitted on all rows of a made-up table, and its limits come from three folds. Its ordinary "
+        "conformal sets or intervals are then tried on fresh rows.",
         _every_row,
     ),
 }
