@@ -646,8 +646,7 @@ class Model:
             return
         embed = self.predictor.embed
         assert embed is not None
-        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-            raise InputError(f"k must be a whole number of at least 1; got {k}")
+        check_count_of_neighbors(k)
         first, second = tables
         is_same = first is second or (
             not (first.frames or second.frames) and Path(first.path).resolve() == Path(second.path).resolve()

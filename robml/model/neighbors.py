@@ -34,9 +34,10 @@ class Searched(NamedTuple):
         return cls(*(np.concatenate(values, axis) for values in zip(*parts, strict=True)))
 
 
-def check_count_of_neighbors(k: int, most: int, what: str) -> None:
+def check_count_of_neighbors(k: int, most: float = np.inf, what: str = "") -> None:
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= most:
-        raise InputError(f"k must be from 1 to {most}, the number of {what}; got {k}")
+        allowed = f"from 1 to {most}, the number of {what}" if what else "a whole number of at least 1"
+        raise InputError(f"k must be {allowed}; got {k}")
 
 
 def spelt_labels(y: Array, schema: TableSchema, as_text: bool) -> Array:

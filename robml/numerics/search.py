@@ -70,16 +70,18 @@ class Index:
         source = self.points if queries is None else queries
         k = min(k, len(self.points) - (queries is None))
         step = max(1, min(QUERY_BLOCK, MAX_CANDIDATES // (8 * k)))
-
-        def block(rows: slice) -> Array:
-            found = self._neighborhoods(self._scaled(source[rows]), k, rows.start if queries is None else None)
-            if found is not None:
-                return work(found._replace(first_query=rows.start))
-            middle = (rows.start + rows.stop) // 2
-            return np.concatenate([block(slice(rows.start, middle)), block(slice(middle, rows.stop))])
-
         blocks = [slice(start, min(start + step, len(source))) for start in range(0, len(source), step)]
-        return np.concatenate(list(map_in_order(block, blocks)))
+        return np.concatenate(list(map_in_order(lambda rows: self._map_block(work, queries, k, rows), blocks)))
+
+    def _map_block(self, work: Callable[[Neighborhoods], Array], queries: Array | None, k: int, rows: slice) -> Array:
+        # A method, since a closure that calls itself is a cycle, which would keep the index in memory.
+        source = self.points if queries is None else queries
+        found = self._neighborhoods(self._scaled(source[rows]), k, rows.start if queries is None else None)
+        if found is not None:
+            return work(found._replace(first_query=rows.start))
+        middle = (rows.start + rows.stop) // 2
+        halves = (slice(rows.start, middle), slice(middle, rows.stop))
+        return np.concatenate([self._map_block(work, queries, k, half) for half in halves])
 
     def nearest(self, queries: Array | None, k: int) -> tuple[Array, Array]:
         """The k nearest rows of each query and their distances (or similarities). A tie goes to the earlier row."""

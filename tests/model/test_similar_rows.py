@@ -1,5 +1,8 @@
 """Neighbours in any table, with a label and without."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from scipy.spatial.distance import cdist
 from support import invoke_line, loans
 
 import robml
+from robml.numerics.search import Index
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TABLE = loans(400).drop(columns="amount")
@@ -68,3 +72,16 @@ def test_reasons_of_one_class_sum_to_its_probability(labelled):
     reasons = labelled.reasons(NEW[:10], of="late")
     late = labelled.predict_proba(NEW[:10])[:, labelled.classes_.tolist().index("late")]
     np.testing.assert_allclose(reasons.sum(axis=1) + reasons.attrs["mean"]["late"], late, atol=1e-4)
+
+
+def test_a_searched_block_is_freed_at_once():
+    points = np.random.default_rng(0).normal(size=(50, 3))
+    index = Index(points)
+    alive = weakref.ref(index)
+    gc.disable()
+    try:
+        index.nearest(points, 2)
+        del index
+        assert alive() is None
+    finally:
+        gc.enable()
