@@ -4,6 +4,8 @@
 and published errors. In each table, `is_test` marks the test rows of TabArena's first split.
 """
 
+import importlib
+import multiprocessing
 import tempfile
 import time
 from collections.abc import Iterator
@@ -17,9 +19,12 @@ from sklearn.metrics import roc_auc_score
 import robml
 from benchmarks import suite
 from benchmarks.everyday import Case, with_catboost, with_robml
-from benchmarks.tools import geometric_mean, paired, reached
+from benchmarks.tools import alone, geometric_mean, paired, reached
 
 PUBLISHED = ["catboost", "lightgbm", "modernnca", "realmlp", "realmlp_tuned", "tabicl_v2"]
+SMALL_ROWS = 3000
+PEER_SECONDS = 45
+START_SECONDS = 5  # of a new process
 
 
 def cases() -> Iterator[tuple[Case, dict[Any, Any]]]:
@@ -51,16 +56,32 @@ def _plain_fit(case: Case) -> Any:
     return model.predict(case.test) if case.task == "regression" else model.predict_proba(case.test)
 
 
+def _timed_catboost(case: Case) -> float:
+    importlib.import_module("catboost")
+    started = time.process_time()
+    with_catboost(case)
+    return time.process_time() - started
+
+
+def _catboost_seconds(case: Case) -> float:
+    """It takes many minutes on a few tables. Stopping it early can only count against robml."""
+    try:
+        return alone(_timed_catboost, case, limit=PEER_SECONDS + START_SECONDS)[0]
+    except multiprocessing.TimeoutError:
+        return PEER_SECONDS
+
+
 def accuracy() -> None:
     """TabArena's error over that of its default CatBoost, a bag of eight: on all training rows, and as a plain fit"""
     rows = {}
     times = {}
+    small = []
     for case, table in cases():
         started = time.process_time()
         answers = with_robml(case)
-        finished = time.process_time()
-        with_catboost(case)
-        times[case.name] = (finished - started) / (time.process_time() - finished)
+        times[case.name] = (time.process_time() - started) / _catboost_seconds(case)
+        if table["rows"] < SMALL_ROWS:
+            small.append(case.name)
         errors = {name: table[name] for name in PUBLISHED}
         errors |= {"robml": error(case, answers), "plain fit": error(case, _plain_fit(case))}
         rows[case.name] = {name: value / table["catboost"] for name, value in errors.items()}
@@ -75,3 +96,4 @@ def accuracy() -> None:
     reached("error over the published CatBoost's", geometric_mean(found["robml"]), 0.99, higher=False)
     reached(f"the worst of them, {found['robml'].idxmax()}", found["robml"].max(), 1.12, higher=False)
     reached("CPU time over one CatBoost's", geometric_mean(list(times.values())), 0.5, higher=False)
+    reached(f"the same, under {SMALL_ROWS:,} rows", geometric_mean([times[name] for name in small]), 0.25, higher=False)

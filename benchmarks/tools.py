@@ -59,10 +59,10 @@ def _measured(work: Callable[..., Result], *arguments: Any) -> tuple[Result, flo
     return work(*arguments), peak_megabytes()
 
 
-def alone(work: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
-    """The result and peak megabytes of a fresh process."""
+def alone(work: Callable[..., Result], *arguments: Any, limit: float | None = None) -> tuple[Result, float]:
+    """The result and peak megabytes of a fresh process. Raises multiprocessing.TimeoutError past the limit."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply_async(_measured, (work, *arguments)).get()
+        return pool.apply_async(_measured, (work, *arguments)).get(limit)
 
 
 def knn_error(L: Array, train: Rows, test: Rows) -> float:

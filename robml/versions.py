@@ -25,6 +25,7 @@ _PRESENTATION = ("report/", "cli/")
 _NUMERIC_PACKAGES = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
 
 
+@cache
 def package_version(name: str) -> str | None:
     try:
         return version(name)
