@@ -3,7 +3,6 @@
 import math
 import shlex
 from dataclasses import replace
-from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from robml.files.rows import BoundRow, as_columns
 from robml.model.assessment import Assessment, Decision
 from robml.model.guarantees import Rate, confidence, new_rows, percent, precision, recall, too_few
 from robml.notices import Code
-from robml.text import one_line
+from robml.text import one_line, plain_number
 
 TOP_COLUMNS = 5
 SMALL_TABLE = 500  # training rows, below which holding some out costs about 5% of the error
@@ -47,14 +46,14 @@ def summary(assessment: Assessment, with_method: bool = True) -> list[str]:
 
 
 def score_lines(assessment: Assessment) -> list[str]:
-    lines = []
+    lines: list[str] = []
     for name, score in assessment.scores.items():
         line = f"{score_kind(assessment)} {score_title(name)}: {_number(name, score.value)}"
         if score.ci_low is not None and score.ci_high is not None and not math.isnan(score.ci_low):
             is_exact = name == "error" and not (assessment.n_groups or assessment.flaw)
             interval = f"{_number(name, score.ci_low)} to {_number(name, score.ci_high)}"
             line += f" ({'' if is_exact else 'approximate '}95% interval {interval})"
-        lines.append(f"{line}, {scored_on(assessment)}")
+        lines.append(line if lines else f"{line}, {scored_on(assessment)}")
         if not math.isnan(score.constant):
             lines.append(f"  a constant answer ({constant_answer(assessment)}) scores {_number(name, score.constant)}")
     return lines
@@ -77,7 +76,7 @@ def trend_lines(assessment: Assessment) -> list[str]:
     change = max(assessment.trend.rate * assessment.trend.reach, -1)
     return [
         f"trend: predictions for later rows are {'raised' if change > 0 else 'lowered'} as time goes on, by up to "
-        f"{abs(change):.1%}. The backtests were scored without that"
+        f"{abs(change):.1%}. The scores above do not include that"
     ]
 
 
@@ -188,7 +187,7 @@ def _as_released(row: BoundRow) -> dict[str, Any]:
 
 
 def _number(name: str, value: float) -> str:
-    return f"{value:.4g}" if name in ("rmse", "mae") else f"{value:.3f}"
+    return plain_number(value) if name in ("rmse", "mae") else f"{value:.3f}"
 
 
 def certificate_row(assessment: Assessment) -> BoundRow | None:
@@ -204,10 +203,10 @@ def bound_columns(assessment: Assessment) -> list[dict[str, Any]]:
 
 
 def rounded_up(value: float, decimals: int | None = None) -> str:
-    """An upper limit, to so many decimals or else to four digits."""
+    """An upper limit, to so many decimals or else to three digits."""
     if decimals is not None:
         return f"{math.ceil(10**decimals * value - 1e-9) / 10**decimals:.{decimals}f}"
-    return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(f'{value:.12g}')):g}"
+    return plain_number(value, up=True)
 
 
 def rounded_down(share: float) -> str:
@@ -223,7 +222,9 @@ def certificate_lines(assessment: Assessment) -> list[str]:
     is_numeric = row.bound == "holdout_tolerance"
     doubts = [f"  in doubt: {notice}" for notice in assessment.notices.doubts]
     if row.status == "assumption_unmet":
-        estimate = f"  as an estimate, {percent(TOLERANCE_COVERAGE)} of predictions are within {row.empirical:.4g}"
+        estimate = (
+            f"  as an estimate, {percent(TOLERANCE_COVERAGE)} of predictions are within {plain_number(row.empirical)}"
+        )
         return [f"certificate: none, as an assumption is unmet: {row.note}", *[estimate] * is_numeric, *doubts]
     if math.isinf(row.value):
         return [

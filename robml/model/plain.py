@@ -4,11 +4,16 @@ import math
 
 import numpy as np
 
-from robml.model.assessment import Assessment
-from robml.model.description import certificate_row, why_uncertified
+from robml.model.assessment import Assessment, HeldOut
+from robml.model.description import certificate_row, scored_on, why_uncertified
 from robml.model.guarantees import confidence, precision, recall
 from robml.notices import Code
 from robml.text import plain_number
+
+
+def error_quantiles(held: HeldOut, shares: list[float]) -> list[float]:
+    sizes = np.abs(held.labels - held.predictions)
+    return np.quantile(sizes, shares, weights=held.weights, method="inverted_cdf").tolist()
 
 
 def in_counts(assessment: Assessment) -> list[str]:
@@ -26,8 +31,7 @@ def in_counts(assessment: Assessment) -> list[str]:
     if assessment.task == "regression":
         if held is None:
             return []
-        sizes = np.abs(held.labels - held.predictions)
-        half, most = np.quantile(sizes, [0.5, 0.9], weights=held.weights, method="inverted_cdf")
+        half, most = error_quantiles(held, [0.5, 0.9])
         return [
             f"Of 100 predictions, 50 are within {plain_number(half)} of the truth, and 90 within {plain_number(most)}."
         ]
@@ -46,11 +50,35 @@ def in_counts(assessment: Assessment) -> list[str]:
     return lines + [f"Always giving the same answer gets {100 * (1 - constant):.0f}."] * (not math.isnan(constant))
 
 
+def how_measured(assessment: Assessment) -> str:
+    if assessment.unit != "rows" or assessment.n_other_fits < 2:
+        return f"That was measured {scored_on(assessment)}."
+    if assessment.in_time:
+        return f"That was measured on the latest {assessment.n_scored:,} rows, each predicted from earlier rows alone."
+    return "That was measured on every row, by copies of the model that had not seen it."
+
+
+def against_obvious(assessment: Assessment) -> list[str]:
+    """For rows in time: how it compares with repeating an earlier label."""
+    if assessment.obvious is None:
+        return []
+    title, name, value, ours = assessment.obvious
+    if name == "mae":
+        sizes = f"That is off by {plain_number(value)} on average, and the model by {plain_number(ours)}."
+    else:
+        sizes = f"That is wrong on {100 * value:.0f} in 100 rows, and the model on {100 * ours:.0f}."
+    return [f"It {'beats' if ours < value else 'does not beat'} the obvious guess, which is {title}.", sizes]
+
+
 def in_plain_words(assessment: Assessment) -> list[str]:
     """What is guaranteed. Every count is rounded to the safe side."""
     row = certificate_row(assessment)
     if row is None or row.status == "assumption_unmet" or math.isinf(row.value):
         reason = why_uncertified(assessment) if row is None else row.note
+        if assessment.in_time:
+            reason = "the future need not be like the past"
+        elif assessment.n_other_fits and assessment.unit == "rows":
+            reason = "the model learnt from every row, so none was left to test it"
         return [f"Nothing is guaranteed: {reason}.", *["These counts are estimates."] * assessment.has_label]
     new = "rows of new groups, each group counting once" if assessment.n_groups else f"new {assessment.unit}"
     if assessment.task == "regression":

@@ -90,13 +90,19 @@ def reasons(predictor: Predictor, background: Array, X: Array, codes: Array, own
     return shared_out(effects, player_of)
 
 
-def effect_curve(predictor: Predictor, encoder: Encoder, profile: Profile, feature: int) -> tuple[Array, Array]:
-    """Values over one feature's whole range, and the mean outputs when every background row is given each of them."""
+def effect_curve(
+    predictor: Predictor, encoder: Encoder, profile: Profile, feature: int, seen: Array, n_points: int
+) -> tuple[Array, Array]:
+    """Values over one feature's whole range, and the mean outputs when every background row is given each of them.
+
+    `seen` holds more of its values, as the profile's sample may miss the ends of the range.
+    """
     edges = profile.edges[feature]
     values = edges[~np.isnan(edges)]
     if not profile.is_category[feature] and len(values):
         # A long tail lies beyond the last decile, so it gets points of its own.
-        values = np.unique(np.concatenate([values, np.linspace(values[0], values[-1], len(edges))]))
+        known = np.concatenate([values, seen[np.isfinite(seen)]])
+        values = np.unique(np.concatenate([values, np.linspace(known.min(), known.max(), n_points)]))
     cells = np.full((len(values), len(encoder.fills)), np.nan)
     cells[:, feature] = values
     own = encoder.outputs_of(feature)

@@ -43,6 +43,13 @@ BOUND_TITLES = {
     "class_recall": "Recall of a 5% minority",
     "unequal_groups": "Error, with unequal groups",
     "holdout_tuples": "Colouring: pairs with popular items",
+    "alike_groups": "Error, with alike groups",
+    "recall_in_groups": "Recall, with unequal groups",
+    "false_alarms_at_recall": "False alarms at a recall's threshold",
+    "sets_with_new_classes": "Sets, with classes never seen",
+    "weighted_intervals": "Intervals, with row weights",
+    "large_entities": "Pairs, with a few large entities",
+    "check": "False alarms of robml check",
     "winner": "The best of eight methods",
     "online": "OnlineMetric's stream",
 }

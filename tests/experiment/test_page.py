@@ -72,17 +72,19 @@ def old(tmp_path_factory):
     return folder
 
 
+def chromium(path, scratch, action):
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    flags += " disable-sync virtual-time-budget=5000"
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"  # it does not start as root otherwise
+    line = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={scratch / 'profile'}", action]
+    return subprocess.run([*line, path.as_uri()], capture_output=True, text=True, timeout=180).stdout
+
+
 def in_browser(path, scratch):
     (scratch / "probed.html").write_text(path.read_text().replace("</body>", f"{PROBE}</body>"))
     (scratch / "frame.html").write_text(FRAME)
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync virtual-time-budget=5000 dump-dom"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"  # it does not start as root otherwise
-    line = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={scratch / 'profile'}"]
-    page = subprocess.run(
-        [*line, (scratch / "frame.html").as_uri()], capture_output=True, text=True, timeout=180
-    ).stdout
+    page = chromium(scratch / "frame.html", scratch, "--dump-dom")
     return json.loads(unquote(page.partition("<body>")[2].partition("</body>")[0]))
 
 
@@ -116,6 +118,18 @@ def test_a_models_page_in_a_browser(label, task, tmp_path):
     for text in (HOSTILE[1], "95% confidence", "Not guaranteed", "robml fit"):
         assert text in seen["text"]
     assert "L0-000" not in seen["text"]
+
+
+@pytest.mark.skipif(not (CHROMIUM and shutil.which("pdftotext")), reason="printing needs Chromium and pdftotext")
+def test_a_folded_table_is_printed_with_its_heading_on_every_page(tmp_path):
+    table = Listing("", ["Species", "Height"], [[f"tree{row}", row] for row in range(300)])
+    (tmp_path / "page.html").write_text(render("run", "a run", [], [], [Part("Trees", [table], folded=True)]))
+    chromium(tmp_path / "page.html", tmp_path, f"--print-to-pdf={tmp_path / 'page.pdf'}")
+    text = subprocess.run(["pdftotext", tmp_path / "page.pdf", "-"], capture_output=True, text=True, check=True).stdout
+    pages = [page for page in text.split("\f") if "tree" in page]
+    assert len(pages) > 2
+    assert all("Species" in page and "Height" in page for page in pages)
+    assert "tree299" in pages[-1]
 
 
 @pytest.mark.parametrize("name", ["auto", "regression", "pairs", "bilinear", "prototypes"])

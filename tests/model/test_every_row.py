@@ -6,6 +6,7 @@ import pytest
 from support import loans
 
 import robml
+from robml.report.figures import model as figures
 from robml.studies.every_row import EveryRow
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -61,6 +62,17 @@ def test_steady_growth_goes_on_for_as_long_as_was_backtested(tmp_path):
     reasons = model.reasons(later[-3:])
     assert np.allclose(reasons.sum(axis=1) + reasons.attrs["mean"], predictions[-3:])
     assert model.predict(growing("2030-01-01", 7, 0.5)).max() < 1.3 * predictions.max()
+
+
+def test_the_page_of_a_model_in_time_speaks_of_later_rows_and_draws_all_its_dates(tmp_path, monkeypatch):
+    drawn = []
+    effect = figures.effect
+    monkeypatch.setattr(figures, "effect", lambda name, dates, *rest: drawn.append(dates) or effect(name, dates, *rest))
+    model = robml.fit(sales("2020-01-01", 300), "sales", time="date", task="regression")
+    lead = model.report(tmp_path / "page.html").read_text().partition("<body>")[2].partition("<h2")[0]
+    assert all(words in lead for words in ("from earlier rows alone", "That is off by", "Nothing is guaranteed"))
+    ends = np.array(["2020-01-01", "2020-10-26"], "datetime64[s]")
+    assert np.abs(drawn[0][[0, -1]] - ends).max() < np.timedelta64(1, "h")
 
 
 def test_growth_that_has_turned_is_not_extended():

@@ -33,7 +33,7 @@ def test_it_counts_what_is_found_and_what_is_flagged(tmp_path):
     ("keys", "words"),
     [
         ({"label": False}, "with no label"),
-        ({"label": "status", "method": "identity", "holdout": 0}, "the model saw every row"),
+        ({"label": "status", "method": "identity", "holdout": 0}, "the model learnt from every row"),
         ({"label": "luck", "method": "identity", "time": "opened", "task": "regression"}, "the obvious guess"),
     ],
 )

@@ -119,7 +119,8 @@ class DefaultMetric(AutoMetric):
         seed = int(generator(self.random_state).integers(2**31))
         task = MemberTask(training, training.inner_splits(), seed, AutoMetric(**self.get_params()))
         with printing_if(self.verbose):
-            log.info(f"plan: {self.plan_}")
+            if not training.is_fold:
+                log.info(f"plan: {self.plan_}")
             members = _fit_members(planned, task)
         if "fallback" in members:
             self._space = cast(Embedding, members["fallback"].space)

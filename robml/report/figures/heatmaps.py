@@ -50,36 +50,34 @@ def verdicts(claims: pd.DataFrame) -> Figure:
     names = [name for name in CLAIMS if name in set(claims["claim"])]
     settings = claims["convention"].str.removesuffix("/uncapped").str.replace("/", ", ")
     settings = settings.str.replace("sigma_max=", "σ_max = ").str.removesuffix(" exactly")
-    claims = claims.assign(setting=settings + ", " + claims["noise_dim"].astype(str).str.rjust(3))
-    figure, grid = panels(len(datasets), 3, 4.3, 0.24 * claims["setting"].nunique() + 1.6)
-    for place, (axes, dataset) in enumerate(zip(grid, datasets, strict=True)):
+    claims = claims.assign(setting=settings)
+    figure, grid = panels(len(datasets), 1, 9.0, 0.25 * len(names) + 0.35, extra=1.3)
+    for axes, dataset in zip(grid, datasets, strict=True):
         part = claims[claims["dataset"] == dataset]
         part = part.assign(shade=part["table_verdict"].map(list(VERDICT_COLORS).index))
         shades, effects = (
-            part.pivot(index="setting", columns="claim", values=v).reindex(columns=names) for v in ("shade", "effect")
+            part.pivot(index="claim", columns=["setting", "noise_dim"], values=values).sort_index(axis=1).reindex(names)
+            for values in ("shade", "effect")
         )
-        axes.imshow(
-            shades.to_numpy(float), cmap=ListedColormap(list(VERDICT_COLORS.values())), vmin=0, vmax=2, aspect="auto"
-        )
+        colors = ListedColormap(list(VERDICT_COLORS.values()))
+        axes.imshow(shades.to_numpy(float), cmap=colors, vmin=0, vmax=2, aspect="auto")
         for (row, column), effect in np.ndenumerate(effects.to_numpy(float)):
-            axes.text(
-                column,
-                row,
-                "" if np.isnan(effect) else f"{round(100 * effect):d}",
-                ha="center",
-                va="center",
-                fontsize=8,
-            )
-        axes.set_xticks(range(len(names)), [name.replace("_", " ") for name in names], rotation=40, ha="right")
-        axes.set_yticks(range(len(shades)), shades.index if place % 3 == 0 else [""] * len(shades))
-        axes.set_title(for_figure(dataset))
+            if not np.isnan(effect):
+                axes.text(column, row, str(round(100 * effect)), ha="center", va="center", fontsize=10)
+        places = pd.Series(range(shades.shape[1]), shades.columns).groupby("setting")
+        for first in places.min()[1:]:
+            axes.axvline(first - 0.5, color="white", linewidth=3)
+        axes.set_xticks(range(shades.shape[1]), shades.columns.get_level_values("noise_dim"))
+        axes.set_yticks(range(len(names)), [CLAIMS[name].words for name in names])
+        axes.set_title(for_figure(dataset), loc="left")
         axes.grid(False)
+    below = grid[-1].secondary_xaxis("bottom")
+    below.set_xticks(places.mean(), [setting.replace(", ", "\n") for setting in places.groups])
+    below.tick_params(length=0, pad=20)
+    below.set_xlabel("noise columns, kind of noise and scaling")
     legend = {name.replace("_", " "): Patch(color=color) for name, color in VERDICT_COLORS.items()}
-    caption = (
-        "Verdicts on each table, and effects in points of test error, by the kind of noise, the scaling and the "
-        "number of noise columns. Each is "
-        f"from n={claims['n'].min()} splits or more."
-    )
+    least = claims["n"].min()
+    caption = f"Verdicts on each table, and effects in points of test error. Each is from n={least} splits or more."
     return finish(figure, caption, legend)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from robml.files.ownership import MARK, replacing
 from robml.numerics import Array
@@ -76,6 +77,13 @@ def _panel(height: float = 3.3) -> tuple[Figure, Axes]:
 
 
 def as_png(figure: Figure) -> bytes:
+    """The figure for a page, with large numbers as people write them."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            is_large = 1e4 <= np.abs(axis.get_view_interval()).max() < 1e12 and np.ptp(axis.get_view_interval()) >= 100
+            if is_large and type(axis.get_major_formatter()) is ScalarFormatter:
+                axis.set_major_formatter("{x:,.0f}")
+                axis.set_major_locator(MaxNLocator(5))
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=120, metadata={"Software": MARK})
     return content.getvalue()
@@ -150,7 +158,7 @@ def bars(values: dict[str, float], errors: list[float] | None, label: str) -> Fi
     figure, axes = _panel(0.9 + 0.26 * len(values))
     axes.barh(range(len(values)), list(values.values()), xerr=errors, color=SKY, error_kw={"linewidth": 0.8})
     axes.set_yticks(range(len(values)), [for_figure(name if len(name) < 25 else name[:23] + "…") for name in values])
-    axes.set(xlabel=label, ylim=(len(values) - 0.4, -0.6))
+    axes.set(xlabel=label, ylabel="column", ylim=(len(values) - 0.4, -0.6))
     axes.locator_params("x", nbins=5)
     axes.grid(False, axis="y")
     return figure
@@ -164,7 +172,7 @@ def effect(name: str, values: Any, curves: dict[str, Array], label: str) -> Figu
         if is_named:
             axes.plot(curve, range(len(values)), "o", color=color, label=for_figure(title))
         else:
-            axes.plot(values, curve, marker="o", markersize=3, color=color, label=for_figure(title))
+            axes.plot(values, curve, color=color, label=for_figure(title))
     if is_named:
         axes.set_yticks(range(len(values)), [for_figure(value[:24]) for value in values])
         axes.set(xlabel=label, ylabel=for_figure(name[:20]), ylim=(len(values) - 0.4, -0.6))

@@ -23,22 +23,23 @@ from robml.model.description import (
     obvious_lines,
     rounded_down,
     score_lines,
-    scored_on,
     trained_on,
     trend_lines,
 )
 from robml.model.guarantees import confidence, interval_promise, precision, recall, set_promise, sure_promise
 from robml.model.model import Model
-from robml.model.plain import in_counts, in_plain_words
+from robml.model.plain import against_obvious, error_quantiles, how_measured, in_counts, in_plain_words
 from robml.model.reasons import effect_curve
 from robml.model.writing import FORCE
 from robml.report.figures import model as draw
 from robml.report.figures.style import paper_style
 from robml.report.template import MAX_ROWS, Listing, Part, Picture, confusion, render, versions_line
-from robml.text import for_figure, for_terminal
+from robml.text import for_figure, for_terminal, plain_number
 
 MAX_BARS = 15
 MAX_EFFECTS = 30
+CURVE_POINTS = 15
+DATE_POINTS = 200  # enough to show the seasons of several years
 SPACE_ROWS = 3000
 
 
@@ -61,11 +62,7 @@ def _lead(model: Model) -> tuple[list[list[str]], list[str]]:
     assessment = model.assessment
     how = in_counts(assessment)
     if how:
-        how.append(f"That was measured {scored_on(assessment)}.")
-    if assessment.obvious is not None:
-        title, _, value, ours = assessment.obvious
-        how.append(f"It {'beats' if ours < value else 'does not beat'} the obvious guess, which is {title}.")
-    how += _sentences([line.removeprefix("trend: ") for line in trend_lines(assessment)])
+        how += [how_measured(assessment), *against_obvious(assessment)]
     answers = [_purpose(model), how, in_plain_words(assessment)]
     return list(filter(None, answers)), [text.replace("`", "") for text in assessment.notices.warnings]
 
@@ -111,7 +108,7 @@ def _purpose(model: Model) -> list[str]:
 
 
 def _uses(model: Model) -> Part:
-    """For a model that does not predict rows: what it is for, and how to check it."""
+    """For a model with no certificate: what it is for, and how to check it."""
     assessment = model.assessment
     if not assessment.has_label:
         text = [
@@ -125,6 +122,18 @@ def _uses(model: Model) -> Part:
             f"It links two records if the probability that they are the same is at least {model.linker.threshold:.2g}.",
             "The counts above are about pairs like the labelled ones. Among all pairs, true matches are far rarer. To "
             "certify the links of robml match, check a random sample of them: --sample 100 draws it.",
+        ]
+    elif assessment.in_time and assessment.n_other_fits:
+        text = [
+            "It is for rows that come after those that it learnt from. The further ahead they lie, the less the counts "
+            "above say. It cannot foresee a change, so fit it again as new rows arrive.",
+            *_sentences([line.removeprefix("trend: ") for line in trend_lines(assessment)]),
+        ]
+    elif assessment.n_other_fits and assessment.held_out is not None:
+        text = [
+            "No rows were set aside, so the figures below come from copies of the model that each left some rows out. "
+            "Those learnt from less, so this model is likely a little better. For a guarantee, fit it without "
+            "--holdout 0."
         ]
     else:
         return Part("")
@@ -176,9 +185,9 @@ def _held_out(model: Model) -> list[Part]:
     if held is None or not model.assessment.has_label:
         return []
     if held.confidences is None:
-        sizes = np.quantile(np.abs(held.labels - held.predictions), [0.5, 0.8, 0.9, 0.99]).tolist()
+        sizes = list(map(plain_number, error_quantiles(held, [0.5, 0.8, 0.9, 0.99])))
         table = Listing(
-            "The absolute error that this share of held-out rows is within", ["50%", "80%", "90%", "99%"], [sizes]
+            "This share of the answers is within this much of the truth", ["50%", "80%", "90%", "99%"], [sizes]
         )
         labels = (f"mean predicted {for_figure(name)}", "mean true value")
         return [
@@ -295,7 +304,9 @@ def _effects(model: Model, left_out: list[str]) -> Iterator[Picture]:
         if feature is None or feature.kind == "text" or place >= MAX_EFFECTS:
             undrawn.append(name)
             continue
-        values, outputs = effect_curve(model.predictor, model.encoder, profile, features[name])
+        seen = np.empty(0) if model.training_cells is None else model.training_cells[:, features[name]]
+        n_points = DATE_POINTS if feature.kind == "date" else CURVE_POINTS
+        values, outputs = effect_curve(model.predictor, model.encoder, profile, features[name], seen, n_points)
         ticks: Any = values
         if feature.levels is not None:
             ticks = [spelt_cell(feature, value) for value in values]

@@ -105,8 +105,9 @@ def _peak(results: Results) -> list[str]:
     peaks = table.loc[table.groupby(["dataset", "share"])["gain"].idxmax()]
     ratios = peaks["columns"] / peaks["rows"]
     is_aligned = ratios.max() <= 1.5 * ratios.min()
+    span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios.min(), ratios.max())))
     return [
-        f"Over {len(peaks)} curves, the penalty saves most at {ratios.min():.2f} to {ratios.max():.2f} columns for "
+        f"Over {len(peaks)} curves, the penalty saves most at {span} columns for "
         f"each row, so the peaks {'line up' if is_aligned else 'do not all line up'}.",
         f"There it saves {100 * peaks['gain'].min():.0f} to {100 * peaks['gain'].max():.0f} points of error.",
     ]

@@ -39,8 +39,8 @@ def question(results: Results, verdicts: pd.DataFrame) -> list[str]:
         lines.append(
             f"On {listed(results.data)}, their main claim, that the penalty improves LMNN, {extent}: it is "
             f"reproduced in {held} of the {counts.sum()} settings that were judged, and not reproduced in "
-            f"{counts.get('not_reproduced', 0)}. That is on the same table; on new rows it is sure in "
-            f"{np.sum(main['verdict'] == 'reproduced')}."
+            f"{counts.get('not_reproduced', 0)}. That is about the rows at hand. The stricter test for new rows "
+            f"passes in {np.sum(main['verdict'] == 'reproduced')} of them."
         )
     if (main["effect"] > 0).any():
         best = main.loc[main["effect"].idxmax()]
