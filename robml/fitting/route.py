@@ -199,10 +199,11 @@ def _profile(parts: Parts, fit: Fit) -> Profile:
     with single_threaded_blas():
         return Profile.of(
             Seen(dataset.X[rows[known]], X[known], np.zeros((len(known), 2))),
-            Seen.of(cells, held_X[places], dataset.words, parts.encoder),
+            Seen.of(cells, held_X[places], dataset.words, parts.encoder, dataset.time_feature),
             parts.encoder,
             parts.blocks,
             fit.predictor,
+            dataset.time_feature,
         )
 
 

@@ -243,7 +243,8 @@ class Model:
         return (Answered.of(self.predictor, self.assessment, chunk.X, chunk.cells) for chunk in self._read(table, keys))
 
     def _seen(self, chunk: Chunk) -> Seen:
-        return Seen.of(chunk.cells, chunk.X, chunk.words, self.encoder)
+        assert self.profile is not None
+        return Seen.of(chunk.cells, chunk.X, chunk.words, self.encoder, self.profile.time_feature)
 
     def _profile_for(self, wanted: str, needs_held_out: bool = True) -> Profile:
         if (needs_held_out and self.assessment.has_label) or self.assessment.unit != "rows":

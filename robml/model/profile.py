@@ -36,9 +36,12 @@ class Seen(NamedTuple):
     beyond: Array  # see `Encoder.beyond`
 
     @classmethod
-    def of(cls, cells: Array | None, X: Array, words: Words | None, encoder: Encoder) -> "Seen":
+    def of(
+        cls, cells: Array | None, X: Array, words: Words | None, encoder: Encoder, time_feature: int | None
+    ) -> "Seen":
         assert cells is not None
-        return cls(cells, X, encoder.beyond(cells, words))
+        timeless = np.where(np.arange(cells.shape[1]) == time_feature, np.nan, cells)
+        return cls(cells, X, encoder.beyond(timeless, words))
 
     def take(self, rows: Array) -> "Seen":
         return Seen(*(values[rows] for values in self))
@@ -62,9 +65,18 @@ class Profile:
     distances: Array  # u of the held-out rows, one from each group, rising
     counts: Array  # (features, N_BINS): of those rows
     sees_all_kinds: bool = False  # whether u counts new words and dates, as well as new categories
+    time_feature: int | None = None  # which u leaves out, as a model in time expects later rows
 
     @classmethod
-    def of(cls, train: Seen, held: Seen, encoder: Encoder, blocks: Blocks | None, predictor: Predictor) -> "Profile":
+    def of(
+        cls,
+        train: Seen,
+        held: Seen,
+        encoder: Encoder,
+        blocks: Blocks | None,
+        predictor: Predictor,
+        time_feature: int | None,
+    ) -> "Profile":
         """From training rows in random order, and from independent held-out rows."""
         X = train.X.astype(np.float64)
         center = (X / len(X)).sum(axis=0)
@@ -72,6 +84,8 @@ class Profile:
         deviations = np.where(peak > 1e-12 * np.abs(center), peak * ((X - center) / peak).std(axis=0), 0.0)
         scale = deviations if blocks is None else blocks.scales(deviations)
         scale = np.where(scale > 0, scale, np.where(center != 0, np.abs(center) / 10, 0.5))
+        if time_feature is not None:
+            scale[encoder.outputs_of(time_feature)] = np.inf
         values = _values(train, encoder)
         is_category = np.array([isinstance(encoder.blocks.get(j), Category) for j in range(values.shape[1])])
         n_points = min(SAMPLE_ROWS, max(100, SAMPLE_ENTRIES // X.shape[1]))
@@ -85,6 +99,7 @@ class Profile:
             distances=np.empty(0),
             counts=np.empty(0),
             sees_all_kinds=True,
+            time_feature=time_feature,
         )
         if not len(held.X):
             return profile

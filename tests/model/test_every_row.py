@@ -75,6 +75,15 @@ def test_the_page_of_a_model_in_time_speaks_of_later_rows_and_draws_all_its_date
     assert np.abs(drawn[0][[0, -1]] - ends).max() < np.timedelta64(1, "h")
 
 
+def test_later_rows_are_no_drift_unless_another_column_moves():
+    table = loans(900).drop(columns="status").sort_values("opened")
+    model = robml.fit(table[:700], "amount", time="opened", task="regression")
+    later = table[700:].drop(columns="amount")
+    assert not model.check(later).drifted
+    assert np.mean(model.novelty(later) <= 0.1) < 0.2
+    assert model.check(later.assign(luck=later["luck"] + 2)).columns == ["luck"]
+
+
 def test_growth_that_has_turned_is_not_extended():
     table = growing("2020-01-01", 600, 0.5)
     table.loc[450:, "sales"] -= np.arange(150)
